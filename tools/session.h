@@ -1,0 +1,26 @@
+/* What lasts from one command of a batch to the next: one connection, made when it is first
+ * needed, and the heaps and spaces that are open on it. */
+#ifndef TOOLS_SESSION_H
+#define TOOLS_SESSION_H
+
+#include <heapd.h>
+
+struct session {
+    const char *socket_path; /* NULL for the default */
+    uint64_t quota;          /* 0 for the default */
+    bool json;
+    bool in_batch;
+    heapd_client *client;
+    struct handle *handles;
+};
+
+void session_deinit(struct session *session);
+
+/* These return as the library does. A writable handle also serves for HEAPD_READ_ONLY. */
+int session_client(struct session *session, heapd_client **client);
+int session_heap(struct session *session, const char *name, unsigned flags, heapd_heap **heap);
+int session_space(struct session *session, const char *name, unsigned flags, heapd_space **space);
+/* Closes every heap and space that is open under `name`, as is needed before destroying one. */
+void session_forget(struct session *session, const char *name);
+
+#endif
