@@ -93,7 +93,8 @@ int heapd_connect(const char *socket_path, const heapd_client_options *options,
                   heapd_client **client);
 /* Closes the client's heaps, spaces and watches, and frees its unshared blocks. NULL is fine. */
 void heapd_disconnect(heapd_client *client);
-/* Waits for every heapd_free_ref so far. Returns the first refusal among them since the last sync. */
+/* Waits for every heapd_free_ref so far. Returns the first refusal among them since the last sync.
+ */
 int heapd_sync(heapd_client *client);
 
 /* ---- Heaps ---- */
@@ -326,12 +327,406 @@ typedef struct heapd_status {
 /* Set `status->struct_size` first. */
 int heapd_get_status(heapd_client *client, heapd_status *status);
 
-/* ---- Guest spaces ---- */
+/* ---- Guest spaces; docs/guests.md has the rules ---- */
 
-/* flags: HEAPD_READ_ONLY */
+#define HEAPD_PAGE_SIZE 4096U
+/* Room for the name of a bank or the label of a mapping, with its NUL. */
+#define HEAPD_LABEL_SIZE 24
+
+enum {
+    HEAPD_PROFILE_HLE,
+    HEAPD_PROFILE_OLD3DS,
+    HEAPD_PROFILE_NEW3DS,
+    HEAPD_PROFILE_CUSTOM, /* any 32-bit machine: banks and heapd_remap, and no guest kernel */
+};
+
+/* "hle" and so on, or NULL past the last profile. */
+const char *heapd_profile_name(uint32_t profile);
+
+enum {
+    HEAPD_PERM_READ = 1,
+    HEAPD_PERM_WRITE = 2,
+    HEAPD_PERM_EXECUTE = 4,
+    HEAPD_PERM_DONT_CARE = 0x10000000,
+};
+
+enum {
+    HEAPD_STATE_FREE = 0,
+    HEAPD_STATE_CODE = 4,
+    HEAPD_STATE_PRIVATE = 5,
+    HEAPD_STATE_SHARED = 6,
+    HEAPD_STATE_CONTINUOUS = 7,
+    HEAPD_STATE_ALIASED = 8,
+    HEAPD_STATE_ALIAS = 9,
+    HEAPD_STATE_LOCKED = 11,
+};
+
+/* "free", "code" and so on. */
+const char *heapd_state_name(uint32_t state);
+
+enum {
+    /* Charged to the user, lasts until it is destroyed, and any writer may drive it. */
+    HEAPD_SPACE_OWNERLESS = 1 << 0,
+    /* Becomes ownerless, instead of ending, when its owner dies or closes it. */
+    HEAPD_SPACE_KEEP = 1 << 1,
+    /* If the name is in use, takes NAME-2, NAME-3 and so on; heapd_space_get_info tells which. */
+    HEAPD_SPACE_UNIQUE = 1 << 2,
+    /* old3ds: linear memory at 0x30000000, as on new3ds. */
+    HEAPD_SPACE_NEW_LINEAR = 1 << 3,
+};
+
+typedef struct heapd_segment {
+    uint32_t address, size;
+} heapd_segment;
+
+typedef struct heapd_space_options {
+    size_t struct_size;
+    uint32_t profile, flags;
+    uint64_t budget;  /* bytes: by default 64 MiB, 124 MiB on new3ds and 1 GiB on custom */
+    const char *heap; /* a heap that exists; by default a new one, which goes with the space */
+    uint32_t mode;    /* of that new heap */
+    /* The image, which starts out zero; heapd_patch fills it. Not for custom. */
+    heapd_segment text, rodata, data;
+    uint32_t bss_size, stack_size;
+} heapd_space_options;
+
+/* Makes a space, which the caller owns. Spaces are named as heaps are. HEAPD_E_EXISTS gives the
+ * pid of the owner that has the name. */
+int heapd_space_create(heapd_client *client, const char *name, const heapd_space_options *options,
+                       heapd_space **space);
+/* Becomes the owner of an ownerless space. It is kept, as by HEAPD_SPACE_KEEP. */
+int heapd_space_adopt(heapd_client *client, const char *name, heapd_space **space);
+/* Attaches as a tool. flags: HEAPD_READ_ONLY */
 int heapd_space_attach(heapd_client *client, const char *name, unsigned flags, heapd_space **space);
+/* Ends the handle's pause, and the ownership if it has it. NULL is fine. */
+void heapd_space_close(heapd_space *space);
+/* HEAPD_E_BUSY while another client owns it. Handles that are left give HEAPD_E_ENDED. */
+int heapd_space_destroy(heapd_client *client, const char *name);
+
+typedef struct heapd_space_info {
+    char name[HEAPD_NAME_SIZE], heap_name[HEAPD_NAME_SIZE];
+    uint32_t uid, heap;        /* the user whose name it has; the id of its heap */
+    uint32_t owner, owner_pid; /* a client's id and its process, or 0 */
+    uint32_t profile;
+    bool paused;
+    uint64_t limit, used;                 /* bytes of the budget */
+    uint64_t requests, failures;          /* of the guest's ControlMemory and QueryMemory */
+    uint64_t generation, exec_generation; /* move when the map, or executable memory, changes */
+    uint64_t frame, restores;
+    uint32_t last_operation, last_address, last_result; /* of ControlMemory */
+    uint32_t reserved[9];
+} heapd_space_info;
+
+/* Makes no request. */
+int heapd_space_get_info(heapd_space *space, heapd_space_info *info);
+/* The spaces of the heaps that heapd_list shows. The caller frees `*spaces` with free(). */
+int heapd_list_spaces(heapd_client *client, heapd_space_info **spaces, size_t *count);
+
+typedef struct heapd_mapping {
+    uint32_t address;
+    uint32_t permissions, state;
+    uint64_t size;
+    uint64_t offset; /* of its bytes in the heap: equal for aliases */
+    /* Its bytes in this process, whatever the permissions. Always safe to read while the handle is
+     * open. Tools must write with heapd_write instead, or the emulator will not hear of it. */
+    void *host;
+    char label[HEAPD_LABEL_SIZE]; /* "text", "heap", "stack" and so on, or the owner's own */
+} heapd_mapping;
+
+/* One consistent copy of the map, in address order. The caller frees `*mappings` with free(). */
+int heapd_space_maps(heapd_space *space, heapd_mapping **mappings, size_t *count);
+
+/* ---- Guest memory ---- */
+
+/* All or nothing, under the guest's permissions: HEAPD_E_FAULT otherwise. A read makes no request,
+ * and sees one map. A tool's write is made by the daemon at once, and reported to the owner. */
 int heapd_read(heapd_space *space, uint32_t address, void *out, size_t size);
 int heapd_write(heapd_space *space, uint32_t address, const void *data, size_t size);
+/* The same for debuggers and loaders: any mapped page will do, read-only code included. */
+int heapd_peek(heapd_space *space, uint32_t address, void *out, size_t size);
+int heapd_patch(heapd_space *space, uint32_t address, const void *data, size_t size);
+/* The first address that this thread's latest HEAPD_E_FAULT could not reach. */
+uint32_t heapd_fault_address(void);
+
+/* A handle starts with this, for the accessors below: host pages that are known to allow a load or
+ * a store, by guest page. It is filled on demand, and only for the owner. */
+struct heapd_page_cache {
+    unsigned char **load, **store;
+};
+
+/* Checked little-endian loads and stores at any alignment, with the results of heapd_read and
+ * heapd_write:
+ *     int heapd_load32(heapd_space *space, uint32_t address, uint32_t *value);
+ *     int heapd_store32(heapd_space *space, uint32_t address, uint32_t value);
+ * and likewise for 8, 16 and 64 bits. */
+#define HEAPD_ACCESSORS(bits)                                                                      \
+    static inline int heapd_load##bits(heapd_space *space, uint32_t address,                       \
+                                       uint##bits##_t *value)                                      \
+    {                                                                                              \
+        unsigned char **pages = ((const struct heapd_page_cache *)(void *)space)->load;            \
+        unsigned char *page = __atomic_load_n(&pages[address >> 12], __ATOMIC_RELAXED);            \
+        if (__builtin_expect(!page || (address & 4095) > 4096 - sizeof(*value), 0)) {              \
+            uint##bits##_t slow;                                                                   \
+            int error = heapd_read(space, address, &slow, sizeof(slow));                           \
+            *value = error ? 0 : slow;                                                             \
+            return error;                                                                          \
+        }                                                                                          \
+        __builtin_memcpy(value, page + (address & 4095), sizeof(*value));                          \
+        return 0;                                                                                  \
+    }                                                                                              \
+    static inline int heapd_store##bits(heapd_space *space, uint32_t address,                      \
+                                        uint##bits##_t value)                                      \
+    {                                                                                              \
+        unsigned char **pages = ((const struct heapd_page_cache *)(void *)space)->store;           \
+        unsigned char *page = __atomic_load_n(&pages[address >> 12], __ATOMIC_RELAXED);            \
+        if (__builtin_expect(!page || (address & 4095) > 4096 - sizeof(value), 0)) {               \
+            uint##bits##_t slow = value;                                                           \
+            return heapd_write(space, address, &slow, sizeof(slow));                               \
+        }                                                                                          \
+        __builtin_memcpy(page + (address & 4095), &value, sizeof(value));                          \
+        return 0;                                                                                  \
+    }
+HEAPD_ACCESSORS(8)
+HEAPD_ACCESSORS(16)
+HEAPD_ACCESSORS(32)
+HEAPD_ACCESSORS(64)
+#undef HEAPD_ACCESSORS
+
+/* ---- The guest's kernel calls: for the owner, or any writer of an ownerless space ----
+ *
+ * These return 0 whenever the guest got an answer, whatever its `result`. */
+
+enum {
+    HEAPD_OP_FREE = 1,
+    HEAPD_OP_ALLOC = 3,
+    HEAPD_OP_MAP = 4,
+    HEAPD_OP_UNMAP = 5,
+    HEAPD_OP_PROTECT = 6,
+    HEAPD_OP_ALLOC_LINEAR = 0x10003,
+};
+
+typedef struct heapd_answer {
+    uint32_t result;  /* r0: 0, or the guest's error code */
+    uint32_t value;   /* r1: an address or a handle; 0 after an error */
+    bool unsupported; /* the call is outside the profile */
+} heapd_answer;
+
+/* r0 to r5. */
+typedef struct heapd_region {
+    uint32_t result, base, size, permissions, state, flags;
+} heapd_region;
+
+/* SVC 1, with r0 to r4. */
+int heapd_control_memory(heapd_space *space, uint32_t operation, uint32_t address, uint32_t source,
+                         uint32_t size, uint32_t permissions, heapd_answer *answer);
+/* SVC 2. Any handle may ask. It makes no request, unless it drives an ownerless space. */
+int heapd_query_memory(heapd_space *space, uint32_t address, heapd_region *region);
+/* The commit limit and usage, in bytes. The limit is the budget, or what the quota leaves of it. */
+int heapd_get_commit(heapd_space *space, uint64_t *limit, uint64_t *used);
+/* Updates the time page. Makes no request. */
+int heapd_set_ticks(heapd_space *space, uint64_t ticks);
+
+/* Answers with the address of a zeroed TLS slot, which names the thread. Call it for the main
+ * thread too, whose stack ends at 0x10000000. */
+int heapd_thread_start(heapd_space *space, uint32_t stack_top, heapd_answer *answer);
+int heapd_thread_exit(heapd_space *space, uint32_t tls, heapd_answer *answer);
+
+/* Answers with a handle. Address 0 makes new zeroed backing. A `service` block is the emulator's
+ * own: it has address 0, and grants the guest `other_permissions`. */
+int heapd_memblock_create(heapd_space *space, uint32_t address, uint32_t size, uint32_t permissions,
+                          uint32_t other_permissions, bool service, heapd_answer *answer);
+/* Answers with a handle to a block of another space in the same heap. It grants the block's
+ * `other_permissions`, and keeps the block alive, also after that space has ended. */
+int heapd_memblock_open(heapd_space *space, const char *other_space, uint32_t other_handle,
+                        heapd_answer *answer);
+/* HEAPD_PERM_DONT_CARE takes all that the block grants. */
+int heapd_memblock_map(heapd_space *space, uint32_t handle, uint32_t address, uint32_t permissions,
+                       heapd_answer *answer);
+int heapd_memblock_unmap(heapd_space *space, uint32_t handle, uint32_t address,
+                         heapd_answer *answer);
+int heapd_memblock_close(heapd_space *space, uint32_t handle, heapd_answer *answer);
+
+/* ---- The custom profile ---- */
+
+typedef struct heapd_bank {
+    uint32_t handle;
+    uint64_t size;
+    void *host;
+} heapd_bank;
+
+/* Makes a bank of zeroed pages. */
+int heapd_bank_create(heapd_space *space, const char *name, uint64_t size, heapd_bank *bank);
+/* Finds a bank of another space in the same heap or, if `other_space` is NULL, of this one. */
+int heapd_bank_open(heapd_space *space, const char *other_space, const char *name,
+                    heapd_bank *bank);
+/* The bank ends once no space maps it or has it open. */
+int heapd_bank_close(heapd_space *space, uint32_t handle);
+
+enum {
+    HEAPD_EDIT_MAP, /* replaces whatever was there */
+    HEAPD_EDIT_PROTECT,
+    HEAPD_EDIT_UNMAP,
+};
+
+typedef struct heapd_edit {
+    uint32_t kind, address;
+    uint64_t size;
+    uint32_t permissions;
+    /* For HEAPD_EDIT_MAP. The label is the bank's name by default. */
+    uint32_t bank;
+    uint64_t bank_offset;
+    const char *label;
+} heapd_edit;
+
+/* Makes up to 1,024 edits of whole pages, in order, in one request: all of them or none. */
+int heapd_remap(heapd_space *space, const heapd_edit *edits, size_t count);
+
+/* ---- The owner's views and frame point. They all outlive the daemon. ---- */
+
+/* As many pages as have equal permissions and follow each other in the host too. */
+typedef struct heapd_run {
+    uint32_t address, permissions;
+    uint64_t size;
+    void *host; /* writable, whatever the permissions */
+} heapd_run;
+
+#define HEAPD_REGISTERS 17                /* r0 to r12, sp, lr, pc, cpsr */
+#define HEAPD_MAX_BLOB ((size_t)16 << 20) /* of an emulator's own state in a checkpoint */
+
+/* Any may be NULL. They run inside the owner's own calls, on the calling thread. They may read and
+ * write guest memory, but must not change the map or call heapd_frame. */
+typedef struct heapd_hooks {
+    size_t struct_size;
+    void *context;
+    /* After a map change: first each run that is gone, as it was once mapped; then each new one. */
+    void (*unmapped)(void *context, const heapd_run *run);
+    void (*mapped)(void *context, const heapd_run *run);
+    /* A tool or a restore wrote here: drop translated code. Called for each alias too. */
+    void (*written)(void *context, uint32_t address, uint64_t size);
+    /* Gives the registers that debuggers see. */
+    void (*registers)(void *context, uint32_t *registers);
+    /* Returns the size of the emulator's own state, and copies it if it fits in `capacity`. */
+    size_t (*save)(void *context, void *blob, size_t capacity);
+    /* Takes that state back, once the map and the memory are restored. It may come from a file. */
+    void (*restore)(void *context, const void *blob, size_t size);
+} heapd_hooks;
+
+/* Calls `mapped` for the present map before it returns. */
+int heapd_set_hooks(heapd_space *space, const heapd_hooks *hooks);
+
+/* 2^20 host pointers, by guest page, as dynarmic wants them. An entry is NULL unless its page is
+ * readable, writable and unmarked. */
+int heapd_pointer_table(heapd_space *space, uint8_t ***table);
+/* 4 GiB laid out like the guest, in which the host faults on what the guest may not do, and on
+ * marked and write-only pages. HEAPD_E_UNSUPPORTED unless the host's pages are 4 KiB. */
+int heapd_arena(heapd_space *space, uint8_t **arena);
+
+enum {
+    HEAPD_MARK_GPU = 1 << 0,
+    HEAPD_MARK_WATCHED = 1 << 1, /* the bits up to 1 << 7 are the emulator's own */
+};
+
+/* Sets or clears marks on the pages that the range touches. Marks stay through map changes. */
+int heapd_mark(heapd_space *space, uint32_t address, uint64_t size, unsigned marks, bool set);
+
+/* The emulator's safe point, while no guest code runs. Counts a frame, runs the tools' batches,
+ * saves and restores, calls the hooks, and stays here while a tool has paused the space. With
+ * nobody waiting it makes no system call. After an error the emulator can simply carry on. */
+int heapd_frame(heapd_space *space);
+
+/* ---- Tools on a running guest ----
+ *
+ * These wait for the owner's frame point: for ever if `timeout_ms` is negative, else until
+ * HEAPD_E_TIMEOUT, after which nothing has happened. */
+
+enum {
+    HEAPD_ACCESS_READ,
+    HEAPD_ACCESS_EXPECT, /* HEAPD_E_MISMATCH unless memory holds `data` */
+    HEAPD_ACCESS_WRITE,
+    HEAPD_ACCESS_PATCH,
+};
+
+typedef struct heapd_access {
+    uint32_t kind, address, size;
+    void *data;
+} heapd_access;
+
+/* Runs up to 1,024 accesses of 64 KiB in all, between two frames, all or nothing. Reads and
+ * expectations see memory as it was before any of the writes. It runs at once for the owner, and
+ * if there is none. `frame`, which may be NULL, tells how many frames had ended. */
+int heapd_batch(heapd_space *space, const heapd_access *accesses, size_t count, int timeout_ms,
+                uint64_t *frame);
+/* Waits for the end of the next frame. HEAPD_E_NOT_FOUND, here and below, if there is no owner. */
+int heapd_wait_frame(heapd_space *space, int timeout_ms, uint64_t *frame);
+/* Holds the owner in heapd_frame until a resume, or until this handle or its process ends. */
+int heapd_pause(heapd_space *space, int timeout_ms);
+/* Lets a paused owner run so many frames, whoever paused it. Pauses it first if nobody has. */
+int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms);
+/* Ends this handle's pause or, with `all`, those of every tool. */
+int heapd_resume(heapd_space *space, bool all);
+/* HEAPD_REGISTERS values, from the latest frame point that served a tool. HEAPD_E_NOT_FOUND if the
+ * emulator gave none. */
+int heapd_get_registers(heapd_space *space, uint32_t *registers);
+
+enum {
+    HEAPD_EVENT_MAP = 1 << 0,
+    HEAPD_EVENT_RESTORE = 1 << 1,
+    HEAPD_EVENT_OWNER = 1 << 2, /* the owner left, or a new one adopted the space */
+    HEAPD_EVENT_PAUSE = 1 << 3, /* it was paused or resumed */
+    HEAPD_EVENT_END = 1 << 4,
+};
+
+/* A watch that wakes at each event. */
+int heapd_watch_space(heapd_space *space, heapd_watch **watch);
+/* What has happened since this handle last asked, or was opened. Makes no request. */
+unsigned heapd_space_events(heapd_space *space);
+
+/* ---- Checkpoints ----
+ *
+ * The owner calls these where it could call heapd_frame. A tool's call pauses the owner at its next
+ * frame point for as long as the copy takes, and so needs write access if there is an owner. */
+
+typedef struct heapd_checkpoint heapd_checkpoint;
+typedef struct heapd_rewind heapd_rewind;
+
+/* Saves the map, the contents and the emulator's blob. Pages that equal those of `base`, which may
+ * be NULL, are shared with it; either may be freed first. */
+int heapd_checkpoint_save(heapd_space *space, const heapd_checkpoint *base, int timeout_ms,
+                          heapd_checkpoint **checkpoint);
+/* All or nothing, into any space of the same profile and budget. */
+int heapd_checkpoint_restore(heapd_space *space, const heapd_checkpoint *checkpoint,
+                             int timeout_ms);
+void heapd_checkpoint_free(heapd_checkpoint *checkpoint);
+
+/* Replaces the file atomically. */
+int heapd_checkpoint_write_file(const heapd_checkpoint *checkpoint, const char *path);
+/* HEAPD_E_FORMAT for a damaged file, HEAPD_E_VERSION for one of another version. */
+int heapd_checkpoint_read_file(const char *path, heapd_checkpoint **checkpoint);
+
+typedef struct heapd_checkpoint_info {
+    uint32_t profile;
+    uint64_t budget, frame;
+    uint64_t bytes;  /* of guest memory */
+    uint64_t stored; /* bytes of pages that it did not share with its base */
+    const void *blob;
+    size_t blob_size;
+} heapd_checkpoint_info;
+
+void heapd_checkpoint_get_info(const heapd_checkpoint *checkpoint, heapd_checkpoint_info *info);
+/* As heapd_space_maps and heapd_peek. `host` is NULL, and blocks of other spaces are left out. */
+int heapd_checkpoint_maps(const heapd_checkpoint *checkpoint, heapd_mapping **mappings,
+                          size_t *count);
+int heapd_checkpoint_peek(const heapd_checkpoint *checkpoint, uint32_t address, void *out,
+                          size_t size);
+
+/* A ring of checkpoints that drops the oldest to stay within `budget` bytes. */
+int heapd_rewind_create(heapd_space *space, uint64_t budget, heapd_rewind **ring);
+int heapd_rewind_push(heapd_rewind *ring, int timeout_ms);
+/* Restores the checkpoint `back` before the newest, and drops those after it. */
+int heapd_rewind_restore(heapd_rewind *ring, size_t back, int timeout_ms);
+size_t heapd_rewind_count(const heapd_rewind *ring);
+uint64_t heapd_rewind_bytes(const heapd_rewind *ring);
+void heapd_rewind_free(heapd_rewind *ring);
 
 #ifdef __cplusplus
 }
