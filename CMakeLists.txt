@@ -18,8 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE HEAPD_VERSION="${PROJECT_VERSION}")
-# Assertions stay on in every build: a daemon that stops loses nothing, one that limps on might.
-add_compile_options(-Wall -Wextra -Wconversion -UNDEBUG)
+include(cmake/Checks.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
     include(CTest)

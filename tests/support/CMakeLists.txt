@@ -1,0 +1,6 @@
+add_library(test_support STATIC daemon.c process.c suite.c support.c)
+target_compile_definitions(test_support PUBLIC
+    TEST_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+add_executable(test_manager manager.c)
+target_link_libraries(test_manager PRIVATE test_support)

@@ -1,0 +1,38 @@
+/* Child processes for tests and benchmarks. Each is killed when the thread that started it ends.
+ *
+ * A status is as in the shell: the exit code, or 128 plus the signal. TEST_BIN_DIR, as in
+ * TEST_BIN_DIR "/heapctl", holds this build's programs; TEST_SOURCE_DIR is the top of the tree.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/* As fork(), and the child dies with its parent. */
+pid_t process_fork(void);
+/* Runs a program, looked up in $PATH, on three descriptors; -1 inherits ours. */
+pid_t process_spawn(const char *const *argv, int in, int out, int err);
+/* Waits for the child's end, and gives its status. */
+int process_wait(pid_t pid);
+/* SIGKILL, then process_wait. */
+int process_kill(pid_t pid);
+
+/* A program whose output is captured. */
+struct program {
+    pid_t pid;
+    int out_fd, err_fd;
+    int status; /* once it has finished */
+    char *out, *err;
+    size_t out_size;
+};
+
+/* `input` is all of its standard input, and may be NULL. */
+struct program program_start(const char *const *argv, const char *input);
+/* Brings `out` and `err` up to date, and gives `out`. */
+const char *program_output(struct program *program);
+/* Waits for its end, and sets `status`, `out` and `err`. */
+void program_finish(struct program *program);
+/* Start and finish in one. */
+struct program program_run(const char *const *argv, const char *input);
+/* Kills it if it has not finished. */
+void program_free(struct program *program);
