@@ -1,4 +1,5 @@
-/* The daemon's settings. They hold no pointers, so the last good ones are part of the kept state. */
+/* The daemon's settings. They hold no pointers, so the last good ones are part of the kept state.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +7,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { CONFIG_MAX_RULES = 256 };
+enum {
+    CONFIG_MAX_RULES = 256
+};
 
 #define CONFIG_NO_GROUP UINT32_MAX
 

@@ -1,0 +1,181 @@
+/* Parses the values of the configuration file. Each has a range in which the daemon's sums cannot
+ * overflow. */
+#include "daemon/config_value.h"
+
+#include <ctype.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include "daemon/config.h"
+#include "proto/size.h"
+
+#define MAX_SIZE (UINT64_C(1024) << 40)
+#define MAX_COUNT UINT64_C(1000000000)
+#define MICROSECONDS_IN_SECOND UINT64_C(1000000)
+
+struct word {
+    const char *text;
+    uint64_t value;
+};
+
+static bool word_parse(const struct word *words, const char *text, uint64_t *value)
+{
+    while (words->text && strcasecmp(words->text, text) != 0)
+        words++;
+    if (words->text)
+        *value = words->value;
+    return words->text;
+}
+
+static bool range_accept(uint64_t number, uint64_t least, uint64_t most, uint64_t *value)
+{
+    if (number < least || number > most)
+        return false;
+    *value = number;
+    return true;
+}
+
+/* A whole number, perhaps spaces, and one of the units. */
+static bool quantity_parse(const char *text, const struct word *units, uint64_t *value)
+{
+    char digits[16];
+    int length = 0;
+    uint64_t number;
+    uint64_t unit;
+
+    return sscanf(text, "%15[0-9] %n", digits, &length) == 1 && number_parse(digits, &number) &&
+           word_parse(units, text + length, &unit) && !__builtin_mul_overflow(number, unit, value);
+}
+
+uint64_t memory_share(uint64_t percent)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * percent / 100 * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static bool count_parse(const char *text, uint64_t *value)
+{
+    uint64_t count;
+
+    return number_parse(text, &count) && range_accept(count, 1, MAX_COUNT, value);
+}
+
+static bool bytes_parse(const char *text, uint64_t *value)
+{
+    uint64_t size;
+
+    return size_parse(text, &size) && range_accept(size, 1, MAX_SIZE, value);
+}
+
+static bool memory_parse(const char *text, uint64_t *value)
+{
+    static const struct word units[] = {{"%", 1}, {0}};
+    uint64_t percent;
+
+    if (!quantity_parse(text, units, &percent))
+        return bytes_parse(text, value);
+    return percent <= 100 && range_accept(memory_share(percent), 1, MAX_SIZE, value);
+}
+
+/* Only 0 may do without a unit: any other bare number would be a guess. */
+static bool time_parse(const char *text, uint64_t *microseconds)
+{
+    static const struct word units[] = {{"us", 1},
+                                        {"\u00b5s", 1},
+                                        {"ms", 1000},
+                                        {"s", MICROSECONDS_IN_SECOND},
+                                        {"min", 60 * MICROSECONDS_IN_SECOND},
+                                        {"h", 3600 * MICROSECONDS_IN_SECOND},
+                                        {0}};
+
+    *microseconds = 0;
+    return strcmp(text, "0") == 0 || quantity_parse(text, units, microseconds);
+}
+
+static bool milliseconds_parse(const char *text, uint64_t *value)
+{
+    uint64_t time;
+
+    return time_parse(text, &time) && time % 1000 == 0 &&
+           range_accept(time / 1000, 0, 24 * 3600 * 1000, value);
+}
+
+static bool microseconds_parse(const char *text, uint64_t *value)
+{
+    uint64_t time;
+
+    return time_parse(text, &time) && range_accept(time, 0, 10000, value);
+}
+
+static bool log_level_parse(const char *text, uint64_t *value)
+{
+    static const struct word levels[] = {{"error", LOG_ERR},     {"warning", LOG_WARNING},
+                                         {"notice", LOG_NOTICE}, {"info", LOG_INFO},
+                                         {"debug", LOG_DEBUG},   {0}};
+
+    return word_parse(levels, text, value);
+}
+
+static uint64_t user_find(const char *name)
+{
+    const struct passwd *user = getpwnam(name);
+
+    return user ? user->pw_uid : UINT32_MAX;
+}
+
+static uint64_t group_find(const char *name)
+{
+    const struct group *group = getgrnam(name);
+
+    return group ? group->gr_gid : UINT32_MAX;
+}
+
+/* A number, a name as it is typed, or else that name in lower case. */
+static bool id_parse(const char *text, uint64_t (*find)(const char *), uint64_t *value)
+{
+    char lower[256] = "";
+    uint64_t id;
+
+    for (size_t i = 0; text[i] && i < sizeof lower - 1; i++)
+        lower[i] = (char)tolower((unsigned char)text[i]);
+    if (!number_parse(text, &id))
+        id = find(text);
+    if (id == UINT32_MAX && strcmp(lower, text) != 0)
+        id = find(lower);
+    return range_accept(id, 0, UINT32_MAX - 1, value);
+}
+
+static bool user_parse(const char *text, uint64_t *value)
+{
+    return id_parse(text, user_find, value);
+}
+
+static bool group_parse(const char *text, uint64_t *value)
+{
+    return id_parse(text, group_find, value);
+}
+
+static bool group_or_none_parse(const char *text, uint64_t *value)
+{
+    static const struct word none[] = {{"none", CONFIG_NO_GROUP}, {0}};
+
+    return word_parse(none, text, value) || group_parse(text, value);
+}
+
+const struct value_kind value_count = {count_parse, "a count from 1 to 1000000000", false};
+const struct value_kind value_size = {bytes_parse, "a size from 1 to 1024T, such as 64G", false};
+const struct value_kind value_memory = {
+    memory_parse, "a size from 1 to 1024T, such as 64M, or a share of RAM, such as 25%", false};
+const struct value_kind value_milliseconds = {
+    milliseconds_parse, "0 or a time from 1ms to 24h, such as 500ms or 2s", false};
+const struct value_kind value_microseconds = {microseconds_parse,
+                                              "0 or a time up to 10ms, such as 50us", false};
+const struct value_kind value_log_level = {log_level_parse, "error, warning, notice, info or debug",
+                                           true};
+const struct value_kind value_user = {user_parse, "a known user or a user id", true};
+const struct value_kind value_group = {group_parse, "a known group or a group id", true};
+const struct value_kind value_group_or_none = {group_or_none_parse,
+                                               "a known group, a group id or none", true};
