@@ -8,7 +8,7 @@
 
 /* As the shipped units have it. */
 enum {
-    TEST_STORE_SIZE = 8192
+    TEST_STORE_SIZE = 16384
 };
 
 /* The lists end with NULL (see STRINGS), and are read again at each launch. */
