@@ -382,7 +382,7 @@ typedef struct heapd_segment {
 typedef struct heapd_space_options {
     size_t struct_size;
     uint32_t profile, flags;
-    uint64_t budget;  /* bytes: by default 64 MiB, 124 MiB on new3ds and 1 GiB on custom */
+    uint64_t budget;  /* bytes: by default 64 MiB, 124 MiB on new3ds and 256 MiB on custom */
     const char *heap; /* a heap that exists; by default a new one, which goes with the space */
     uint32_t mode;    /* of that new heap */
     /* The image, which starts out zero; heapd_patch fills it. Not for custom. */
