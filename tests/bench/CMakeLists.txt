@@ -1,0 +1,17 @@
+# `./run bench` turns this on: nothing else needs the rivals.
+if(NOT HEAPD_BENCH)
+    return()
+endif()
+
+enable_language(CXX)
+find_package(Boost REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+# Loaded at run time and never linked, or it would replace malloc for everyone.
+find_library(MIMALLOC_PATH mimalloc REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
+add_executable(bench EXCLUDE_FROM_ALL ${sources})
+target_compile_definitions(bench PRIVATE MIMALLOC_PATH="${MIMALLOC_PATH}" BOOST_DISABLE_ASSERTS)
+target_link_libraries(bench PRIVATE heapd_shared test_support Boost::headers PkgConfig::JANSSON
+                      Threads::Threads m)
+add_dependencies(bench heapd heapctl test_manager)

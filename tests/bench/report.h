@@ -1,0 +1,51 @@
+/* Prints figures as Markdown tables, and judges each against its target. */
+#pragma once
+
+#include "tests/bench/measure.h"
+
+enum unit {
+    SECONDS,
+    PER_SECOND,
+    BYTES,
+    CPU_SHARE,
+    COUNT
+};
+
+struct figure {
+    double value;
+    enum unit unit;
+    const char *note; /* printed after the value, or NULL */
+};
+
+/* A ratio's target: heapd is at least `factor` times as good, or at most `factor` times as bad. */
+struct target {
+    enum {
+        NO_TARGET,
+        TIMES_BETTER,
+        TIMES_WORSE
+    } kind;
+    double factor;
+};
+
+#define TIME(seconds) ((struct figure){.value = (seconds), .unit = SECONDS})
+#define FIGURE(amount, in) ((struct figure){.value = (amount), .unit = (in)})
+#define AT_LEAST(times) ((struct target){TIMES_BETTER, (times)})
+#define AT_MOST(times) ((struct target){TIMES_WORSE, (times)})
+#define FOR_SCALE ((struct target){NO_TARGET, 0})
+
+void report_table(const char *title);
+
+/* heapd beside a rival or a yardstick, measured in the same unit. */
+void report_ratio(const char *work, struct figure ours, const char *rival, struct figure theirs,
+                  struct target target);
+void report_duel(const char *work, const char *rival, struct duel times, struct target target);
+/* A figure that must not pass `limit`. */
+void report_limit(const char *work, struct figure ours, double limit);
+/* A figure with no target. */
+void report_figure(const char *work, struct figure ours);
+
+/* How many targets were met and missed. */
+void report_summary(void);
+
+/* Formats a row's label. The result lasts until the next call. */
+__attribute__((format(printf, 1, 2))) const char *label(const char *format, ...);
