@@ -8,6 +8,8 @@
 
 #include "client/heapd.h"
 
+#define SPACE_MAX_STATE ((size_t)512 << 10) /* bytes */
+
 struct space_range {
     uint32_t first, count; /* backing pages */
 };
@@ -21,6 +23,8 @@ struct space_capture {
     const struct space_range *ranges; /* the pages in use: sorted, and apart */
     size_t range_count;
     const unsigned char *backing; /* page N is at backing + N * HEAPD_PAGE_SIZE */
+    int fd;                       /* the file that it maps, for SEEK_DATA */
+    uint64_t fd_offset;           /* of page 0 */
     uint64_t frame;
 };
 
