@@ -30,10 +30,11 @@ struct command_group {
 /* The groups of tools/guest/, ending with one that has no title. */
 extern const struct command_group guest_groups[];
 
-/* The command that `words` start with, or NULL. `*used` is the number of words in its name. */
+/* The command that `words` start with, or NULL. `*used` is the number of words that match a name,
+ * or the start of one. */
 const struct command *command_find(char *const *words, size_t count, size_t *used);
-/* Lists the commands whose names start with `prefix`. Returns how many there are. */
-size_t command_list(FILE *out, const char *prefix);
+/* Lists the commands whose names start with `prefix`. */
+void command_list(FILE *out, const char *prefix);
 void command_explain(FILE *out, const struct command *command);
 
 #endif

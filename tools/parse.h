@@ -1,5 +1,5 @@
-/* Numbers as people type them. Each function reads all of `text`, in any letter case, and returns
- * false, leaving the output alone, if it is malformed or does not fit. */
+/* Times and bytes as people type them. Each function reads all of `text`, in any letter case, and
+ * returns false, leaving the output alone, if it is malformed or does not fit. */
 #ifndef TOOLS_PARSE_H
 #define TOOLS_PARSE_H
 
@@ -7,12 +7,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Decimal or 0x hex, with no sign. */
-bool parse_number(const char *text, uint64_t *value);
-/* As parse_number, but stops at the first character that is no digit, and moves `*text` to it. */
-bool parse_number_prefix(const char **text, uint64_t *value);
-/* A number, which may have a binary unit: 64K, 64MiB, 4g. */
-bool parse_size(const char *text, uint64_t *bytes);
 /* Seconds, or a number with a unit: 0.5, 250ms, 10s, 5m, 2h, 1d. */
 bool parse_duration(const char *text, uint64_t *ms);
 /* Pairs of hex digits, with or without 0x and spaces. `bytes` has room for strlen(text) / 2. */

@@ -1,0 +1,88 @@
+/* heapctl batch: commands from standard input, over one connection. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/call.h"
+#include "tools/commands.h"
+
+enum {
+    MAX_WORDS = 256
+};
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+/* Takes the quotes and backslashes out of the word at `word`, in place, as a shell would. Returns
+ * what follows the word, or NULL if a quote is left open. */
+static char *word_unquote(char *word)
+{
+    char *from = word;
+    char quote = 0;
+
+    for (; *from && (quote || !isspace((unsigned char)*from)); from++) {
+        if (*from == quote)
+            quote = 0;
+        else if (!quote && (*from == '"' || *from == '\''))
+            quote = *from;
+        else if (*from == '\\' && from[1] && (!quote || (quote == '"' && strchr("\"\\", from[1]))))
+            *word++ = *++from;
+        else
+            *word++ = *from;
+    }
+    if (*from)
+        from++;
+    *word = '\0';
+    return quote ? NULL : from;
+}
+
+/* Returns the status of the line's command. A blank line or a comment gets no answer. */
+static int line_run(struct session *session, char *line, size_t length)
+{
+    char *words[MAX_WORDS];
+    size_t count = 0;
+
+    if (strlen(line) != length)
+        return call_nonsense(session, "the line has a NUL byte: save the batch as UTF-8");
+    if (!strncmp(line, byte_order_mark, strlen(byte_order_mark)))
+        line += strlen(byte_order_mark);
+    for (;;) {
+        while (isspace((unsigned char)*line))
+            line++;
+        if (!*line || *line == '#')
+            return count ? call_words(session, words, count) : EXIT_SUCCESS;
+        if (count == MAX_WORDS)
+            return call_nonsense(session, "the line has more than 256 words");
+        words[count++] = line;
+        line = word_unquote(line);
+        if (!line)
+            return call_nonsense(session, "a quote is not closed");
+    }
+}
+
+static void batch_run(struct call *call)
+{
+    char *line = NULL;
+    size_t capacity = 0;
+    ssize_t length;
+
+    answer_mute(call->answer);
+    call->session->json = call->session->in_batch = true;
+    while (!ferror(stdout) && (length = getline(&line, &capacity, stdin)) >= 0) {
+        int status = line_run(call->session, line, (size_t)length);
+
+        if (status > call->status)
+            call->status = status;
+    }
+    if (!feof(stdin) && !ferror(stdout))
+        call_refuse_errno(call, "cannot read standard input");
+    free(line);
+}
+
+const struct command batch_commands[] = {
+    {"batch", "", "Run commands from standard input over one connection",
+     "Each line is a command, quoted as in a shell; # starts a comment. Each command\n"
+     "is answered at once with one line of JSON, and a refusal does not stop the rest.\n"
+     "The exit status is the highest of the commands'.",
+     "batch < commands.txt", batch_run, true},
+    {0},
+};

@@ -1,0 +1,123 @@
+/* Commands that make, change and end whole heaps. */
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/call.h"
+#include "tools/commands.h"
+
+static uint32_t arg_mode(struct call *call, const char *name)
+{
+    const char *text = arg_text(call, name);
+
+    if (!text)
+        return 0600;
+    unsigned long mode = strtoul(text, NULL, 8);
+    if (!*text || text[strspn(text, "01234567")] || mode > 0777)
+        call_misuse(call, "%s must be octal, up to 0777, not '%.64s'", name, text);
+    return (uint32_t)mode;
+}
+
+static uint32_t arg_group(struct call *call, const char *name)
+{
+    const char *text = arg_text(call, name);
+    const struct group *group = getgrnam(text);
+
+    if (group)
+        return group->gr_gid;
+    if (text[strspn(text, "0123456789")])
+        call_refuse(call, HEAPD_E_NOT_FOUND, "there is no group '%.64s'", text);
+    return arg_u32(call, name, 0);
+}
+
+static void create_run(struct call *call)
+{
+    const char *name = arg_text(call, "HEAP");
+    unsigned flags = HEAPD_CREATE | HEAPD_EXCLUSIVE | HEAPD_PERSISTENT;
+    heapd_heap_options options = {.struct_size = sizeof options};
+    heapd_heap *heap;
+
+    options.reserve = arg_size(call, "--reserve", 0);
+    options.mode = arg_mode(call, "--mode");
+    if (arg_given(call, "--debug"))
+        flags |= HEAPD_DEBUG;
+    heapd_client *client = call_client(call);
+    if (!client || !call_check(call, heapd_open(client, name, flags, &options, &heap)))
+        return;
+    /* In the options, 0 stood for the default. */
+    if (!options.mode)
+        call_check(call, heapd_chmod(client, name, 0));
+    heapd_close(heap);
+}
+
+static void destroy_run(struct call *call)
+{
+    heapd_client *client = call_client(call);
+
+    session_forget(call->session, arg_text(call, "HEAP"));
+    if (client)
+        call_check(call, heapd_destroy(client, arg_text(call, "HEAP")));
+}
+
+static void chmod_run(struct call *call)
+{
+    uint32_t mode = arg_mode(call, "MODE");
+    heapd_client *client = call_client(call);
+
+    if (client)
+        call_check(call, heapd_chmod(client, arg_text(call, "HEAP"), mode));
+}
+
+static void chgrp_run(struct call *call)
+{
+    uint32_t gid = arg_group(call, "GROUP");
+    heapd_client *client = call_client(call);
+
+    if (client)
+        call_check(call, heapd_chgrp(client, arg_text(call, "HEAP"), gid));
+}
+
+static void trim_run(struct call *call)
+{
+    heapd_heap *heap = call_heap(call, 0);
+
+    if (heap)
+        call_check(call, heapd_trim(heap));
+}
+
+static void sweep_run(struct call *call)
+{
+    uint64_t age_ms = arg_duration(call, "AGE", 0);
+    heapd_heap *heap = call_heap(call, 0);
+    uint64_t blocks;
+    uint64_t bytes;
+
+    if (!heap || !call_check(call, heapd_sweep(heap, age_ms, &blocks, &bytes)))
+        return;
+    answer_number(call->answer, "blocks", blocks);
+    answer_size(call->answer, "bytes", bytes);
+}
+
+const struct command heaps_commands[] = {
+    {"create", "HEAP [--reserve SIZE] [--mode OCTAL] [--debug]",
+     "Make a heap that lasts until it is destroyed",
+     "  --reserve SIZE  address space for it; 4G by default, 64G at most\n"
+     "  --mode OCTAL    who may read and write it, as for a file; 0600 by default\n"
+     "  --debug         give its blocks magic, allocation ids and guard bytes",
+     "create frames --reserve 1G --mode 0640", create_run, false},
+    {"destroy", "HEAP", "End a heap with all its blocks",
+     "It is refused while another client has the heap open.", "destroy frames", destroy_run, false},
+    {"chmod", "HEAP MODE", "Change who may read and write a heap",
+     "MODE is octal. Clients that have the heap open keep their access.", "chmod frames 0660",
+     chmod_run, false},
+    {"chgrp", "HEAP GROUP", "Change a heap's group", "GROUP is a name or a number.",
+     "chgrp frames video", chgrp_run, false},
+    {"trim", "HEAP", "Return a heap's free pages to the kernel now",
+     "Blocks that are parked in caches and leases are taken back first.", "trim frames", trim_run,
+     false},
+    {"sweep", "HEAP AGE", "Free the orphans that are older than AGE",
+     "An orphan is a shared block that no name owns, and whose creator has ended. Its\n"
+     "age counts from then. AGE is seconds, or a time such as 30s, 5m, 2h or 1d.",
+     "sweep frames 1h", sweep_run, false},
+    {0},
+};

@@ -1,0 +1,112 @@
+/* Commands that look into one heap. */
+#include <stdlib.h>
+
+#include "tools/commands.h"
+#include "tools/overview.h"
+#include "tools/snapshot.h"
+#include "tools/viewer/page.h"
+
+/* People are shown a longer list of blocks only if they ask for it. */
+enum {
+    FEW_BLOCKS = 40
+};
+
+static void snapshot_run(struct call *call)
+{
+    struct snapshot snapshot;
+
+    if (!snapshot_take(call, &snapshot))
+        return;
+    if (arg_given(call, "--html")) {
+        page_write(call, &snapshot, arg_text(call, "--html"));
+        return;
+    }
+    snapshot_answer_summary(call->answer, &snapshot);
+    if (answer_is_json(call->answer) || arg_given(call, "--blocks") ||
+        snapshot.summary.block_count <= FEW_BLOCKS)
+        snapshot_answer_blocks(call->answer, &snapshot);
+    else
+        fputs("\nAdd --blocks to list the blocks, or --html FILE to see them.\n",
+              answer_prose(call->answer));
+}
+
+static void validate_run(struct call *call)
+{
+    heapd_heap *heap = call_heap(call, HEAPD_READ_ONLY);
+
+    if (heap && call_check(call, heapd_validate(heap)))
+        answer_bool(call->answer, "valid", true);
+}
+
+static int oldest_first(const void *left, const void *right)
+{
+    const heapd_snapshot_block *first = left;
+    const heapd_snapshot_block *second = right;
+
+    if (first->alloc_id != second->alloc_id)
+        return first->alloc_id > second->alloc_id ? 1 : -1;
+    return first->offset > second->offset ? 1 : -1;
+}
+
+static void leak_answer(struct answer *answer, const struct overview *overview,
+                        const heapd_snapshot_block *block)
+{
+    const heapd_client_info *owner = overview_client(overview, block->owner);
+
+    if (block->alloc_id)
+        answer_number(answer, "alloc_id", block->alloc_id);
+    answer_number(answer, "offset", block->offset);
+    answer_number(answer, "requested", block->requested);
+    answer_number(answer, "owner", block->owner);
+    if (owner) {
+        answer_text(answer, "label", owner->label);
+        answer_number(answer, "pid", owner->pid);
+    }
+}
+
+static void leaks_run(struct call *call)
+{
+    uint64_t after = arg_number(call, "--after", 0);
+    struct snapshot snapshot;
+    struct overview overview;
+    uint64_t count = 0;
+    uint64_t bytes = 0;
+
+    if (!snapshot_take(call, &snapshot) || !overview_take(call, &overview))
+        return;
+    if (after && !snapshot.summary.guard_size) {
+        call_refuse(call, HEAPD_E_UNSUPPORTED, "--after needs a heap made with --debug");
+        return;
+    }
+    qsort(snapshot.blocks, snapshot.summary.block_count, sizeof *snapshot.blocks, oldest_first);
+    answer_table(call->answer, "blocks");
+    for (size_t i = 0; i < snapshot.summary.block_count; i++) {
+        const heapd_snapshot_block *block = &snapshot.blocks[i];
+
+        if (block->state != HEAPD_BLOCK_LIVE || (after && block->alloc_id <= after))
+            continue;
+        answer_row(call->answer);
+        leak_answer(call->answer, &overview, block);
+        snapshot_answer_sharing(call->answer, &snapshot, block);
+        count++;
+        bytes += block->requested;
+    }
+    answer_table_end(call->answer);
+    answer_number(call->answer, "live_blocks", count);
+    answer_size(call->answer, "requested_bytes", bytes);
+}
+
+const struct command inspect_commands[] = {
+    {"snapshot", "HEAP [--html FILE] [--blocks]", "Show a heap's layout and counters",
+     "One consistent view, with no contents. With --json it lists every block.\n\n"
+     "  --html FILE  write a self-contained page with a map of the heap instead\n"
+     "  --blocks     list the blocks for people too, however many there are",
+     "snapshot frames --html frames.html", snapshot_run, false},
+    {"validate", "HEAP", "Check a heap's structure, and a debug heap's guards",
+     "The first fault is named in the refusal.", "validate frames", validate_run, false},
+    {"leaks", "HEAP [--after ID]", "List the live blocks, with who allocated them",
+     "In a debug heap each block has an allocation id, and the oldest comes first.\n\n"
+     "  --after ID  only the blocks that were allocated after this one",
+     "leaks frames", leaks_run, false},
+    {0},
+};
