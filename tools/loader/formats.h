@@ -1,0 +1,39 @@
+/* What the readers of the file formats share. Each may leave a partial image behind on failure. */
+#ifndef TOOLS_LOADER_FORMATS_H
+#define TOOLS_LOADER_FORMATS_H
+
+#include "tools/loader/image.h"
+
+#include <endian.h>
+#include <string.h>
+
+#define NCCH_MAGIC_OFFSET 0x100
+
+extern const char *const image_part_names[IMAGE_PARTS];
+
+bool elf_parse(struct image *image, const uint8_t *file, size_t size);
+bool ncch_parse(struct image *image, const uint8_t *file, size_t size);
+/* Returns the unpacked bytes, which the caller frees, or NULL with the cause in `image`. */
+uint8_t *lzss_unpack(struct image *image, const uint8_t *packed, size_t size, size_t *unpacked_size);
+
+/* Records the cause, and returns false. */
+__attribute__((format(printf, 2, 3))) bool image_refuse(struct image *image, const char *format,
+                                                        ...);
+/* Gives a segment `size` zeroed bytes, and makes sure that `span` bytes fit at its address. */
+bool image_place(struct image *image, enum image_part part, uint32_t address, uint64_t size,
+                 uint64_t span);
+
+static inline uint32_t load_le32(const uint8_t *bytes)
+{
+    uint32_t value;
+
+    memcpy(&value, bytes, sizeof value);
+    return le32toh(value);
+}
+
+static inline uint64_t round_up_to_page(uint64_t size)
+{
+    return (size + IMAGE_PAGE_SIZE - 1) / IMAGE_PAGE_SIZE * IMAGE_PAGE_SIZE;
+}
+
+#endif
