@@ -14,7 +14,8 @@ extern const char *const image_part_names[IMAGE_PARTS];
 bool elf_parse(struct image *image, const uint8_t *file, size_t size);
 bool ncch_parse(struct image *image, const uint8_t *file, size_t size);
 /* Returns the unpacked bytes, which the caller frees, or NULL with the cause in `image`. */
-uint8_t *lzss_unpack(struct image *image, const uint8_t *packed, size_t size, size_t *unpacked_size);
+uint8_t *lzss_unpack(struct image *image, const uint8_t *packed, size_t size,
+                     size_t *unpacked_size);
 
 /* Records the cause, and returns false. */
 __attribute__((format(printf, 2, 3))) bool image_refuse(struct image *image, const char *format,

@@ -1,7 +1,8 @@
 /* A guest program as the loaders understand it: text, rodata and data, each at a page boundary.
  *
  * The file is untrusted. Whatever it holds, reading it takes time and memory in proportion to its
- * size and the image's, and a file that is cut, encrypted or inconsistent is refused with the cause.
+ * size and the image's, and a file that is cut, encrypted or inconsistent is refused with the
+ * cause.
  */
 #ifndef TOOLS_LOADER_IMAGE_H
 #define TOOLS_LOADER_IMAGE_H

@@ -1,0 +1,194 @@
+/* `diff`: walks two checkpoints page by page, and joins neighbouring differences of one kind. */
+#include "tools/guest/guest.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    DEFAULT_LIMIT = 100,
+    SHOWN_BYTES = 16,
+};
+
+enum change {
+    CHANGE_BYTES,
+    CHANGE_MAPPED,
+    CHANGE_UNMAPPED,
+    CHANGE_ATTRIBUTES,
+    CHANGE_KINDS,
+};
+
+static const char *const change_names[] = {"bytes", "mapped", "unmapped", "attributes"};
+
+struct side {
+    heapd_checkpoint *checkpoint;
+    heapd_mapping *mappings;
+    size_t count, next;
+};
+
+struct run {
+    uint64_t address, size;
+};
+
+struct diff {
+    struct answer *answer;
+    struct side before, after;
+    struct run runs[CHANGE_KINDS]; /* that may still grow */
+    uint64_t limit, count, changed_bytes;
+};
+
+static void side_load(struct call *call, const char *argument, struct side *side)
+{
+    const char *name = arg_text(call, argument);
+    int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS);
+    struct stat status;
+    heapd_space *space;
+
+    if (!call_ok(call))
+        return;
+    if (stat(name, &status) == 0 && S_ISREG(status.st_mode)) {
+        call_check(call, heapd_checkpoint_read_file(name, &side->checkpoint));
+    } else {
+        int error = guest_attach(call, name, &space);
+
+        if (error)
+            call_refuse(call, error, "there is no file '%s', and %s", name, heapd_last_message());
+        else
+            call_check(call, heapd_checkpoint_save(space, NULL, timeout_ms, &side->checkpoint));
+    }
+    if (call_ok(call))
+        call_check(call, heapd_checkpoint_maps(side->checkpoint, &side->mappings, &side->count));
+}
+
+static void side_deinit(struct side *side)
+{
+    free(side->mappings);
+    heapd_checkpoint_free(side->checkpoint);
+}
+
+/* The mapping at an address, or NULL. The addresses must not go down from call to call. */
+static const heapd_mapping *side_find(struct side *side, uint64_t address)
+{
+    for (; side->next < side->count; side->next++) {
+        const heapd_mapping *mapping = &side->mappings[side->next];
+
+        if (address < mapping->address + mapping->size)
+            return address >= mapping->address ? mapping : NULL;
+    }
+    return NULL;
+}
+
+static void answer_sample(struct answer *answer, const char *key, const struct side *side,
+                          const struct run *run)
+{
+    uint8_t bytes[SHOWN_BYTES];
+    size_t size = run->size < SHOWN_BYTES ? run->size : SHOWN_BYTES;
+
+    if (heapd_checkpoint_peek(side->checkpoint, (uint32_t)run->address, bytes, size) == 0)
+        answer_bytes(answer, key, bytes, size);
+}
+
+static void diff_flush(struct diff *diff, enum change change)
+{
+    const struct run *run = &diff->runs[change];
+
+    if (run->size == 0 || diff->count++ >= diff->limit)
+        return;
+    answer_row(diff->answer);
+    answer_address(diff->answer, "address", run->address);
+    answer_size(diff->answer, "size", run->size);
+    answer_text(diff->answer, "change", change_names[change]);
+    if (change == CHANGE_BYTES) {
+        answer_sample(diff->answer, "before", &diff->before, run);
+        answer_sample(diff->answer, "after", &diff->after, run);
+    }
+}
+
+/* Shows the runs that stop short of an address. */
+static void diff_flush_below(struct diff *diff, uint64_t address)
+{
+    for (enum change change = 0; change < CHANGE_KINDS; change++) {
+        struct run *run = &diff->runs[change];
+
+        if (run->address + run->size < address) {
+            diff_flush(diff, change);
+            *run = (struct run){0};
+        }
+    }
+}
+
+static void diff_add(struct diff *diff, enum change change, uint64_t address, uint64_t size)
+{
+    struct run *run = &diff->runs[change];
+
+    diff_flush_below(diff, address);
+    if (run->size == 0)
+        run->address = address;
+    run->size += size;
+}
+
+static void diff_contents(struct diff *diff, uint32_t page)
+{
+    uint8_t before[HEAPD_PAGE_SIZE];
+    uint8_t after[HEAPD_PAGE_SIZE];
+
+    if (heapd_checkpoint_peek(diff->before.checkpoint, page, before, sizeof before) < 0 ||
+        heapd_checkpoint_peek(diff->after.checkpoint, page, after, sizeof after) < 0 ||
+        memcmp(before, after, sizeof before) == 0)
+        return;
+    for (uint32_t i = 0; i < HEAPD_PAGE_SIZE; i++) {
+        uint32_t start = i;
+
+        while (i < HEAPD_PAGE_SIZE && before[i] != after[i])
+            i++;
+        if (i > start)
+            diff_add(diff, CHANGE_BYTES, page + start, i - start);
+        diff->changed_bytes += i - start;
+    }
+}
+
+static void diff_page(struct diff *diff, uint32_t page)
+{
+    const heapd_mapping *before = side_find(&diff->before, page);
+    const heapd_mapping *after = side_find(&diff->after, page);
+
+    if (before && after) {
+        if (before->permissions != after->permissions || before->state != after->state)
+            diff_add(diff, CHANGE_ATTRIBUTES, page, HEAPD_PAGE_SIZE);
+        diff_contents(diff, page);
+    } else if (before || after) {
+        diff_add(diff, after ? CHANGE_MAPPED : CHANGE_UNMAPPED, page, HEAPD_PAGE_SIZE);
+    }
+}
+
+static bool blobs_differ(const struct diff *diff)
+{
+    heapd_checkpoint_info before;
+    heapd_checkpoint_info after;
+
+    heapd_checkpoint_get_info(diff->before.checkpoint, &before);
+    heapd_checkpoint_get_info(diff->after.checkpoint, &after);
+    return before.blob_size != after.blob_size ||
+           (before.blob_size > 0 && memcmp(before.blob, after.blob, before.blob_size) != 0);
+}
+
+void guest_diff(struct call *call)
+{
+    struct diff diff = {.answer = call->answer,
+                        .limit = arg_number(call, "--limit", DEFAULT_LIMIT)};
+
+    side_load(call, "BEFORE", &diff.before);
+    side_load(call, "AFTER", &diff.after);
+    if (call_ok(call)) {
+        answer_table(call->answer, "changes");
+        for (uint64_t page = 0; page < GUEST_END; page += HEAPD_PAGE_SIZE)
+            diff_page(&diff, (uint32_t)page);
+        diff_flush_below(&diff, UINT64_MAX);
+        answer_table_end(call->answer);
+        answer_number(call->answer, "count", diff.count);
+        answer_number(call->answer, "changed_bytes", diff.changed_bytes);
+        answer_bool(call->answer, "emulator_state_changed", blobs_differ(&diff));
+    }
+    side_deinit(&diff.before);
+    side_deinit(&diff.after);
+}

@@ -1,0 +1,53 @@
+/* The `heapctl guest` commands, and what they share. */
+#ifndef TOOLS_GUEST_GUEST_H
+#define TOOLS_GUEST_GUEST_H
+
+#include "tools/call.h"
+
+#define GUEST_END (UINT64_C(1) << 32)
+
+enum {
+    /* How often a command that runs until it is stopped looks whether it should end. */
+    GUEST_POLL_MS = 100,
+    /* How long a command waits for the end of a frame, by default. */
+    GUEST_TIMEOUT_MS = 10000,
+};
+
+void guest_create(struct call *call);
+void guest_load(struct call *call);
+void guest_destroy(struct call *call);
+void guest_info(struct call *call);
+void guest_maps(struct call *call);
+void guest_control(struct call *call);
+void guest_query(struct call *call);
+void guest_read(struct call *call);
+void guest_write(struct call *call);
+void guest_hexdump(struct call *call);
+void guest_dump(struct call *call);
+void guest_watch(struct call *call);
+void guest_freeze(struct call *call);
+void guest_scan(struct call *call);
+void guest_pause(struct call *call);
+void guest_step(struct call *call);
+void guest_resume(struct call *call);
+void guest_save(struct call *call);
+void guest_restore(struct call *call);
+void guest_diff(struct call *call);
+void guest_gdb(struct call *call);
+void guest_serve_citra(struct call *call);
+
+/* Attaches for writing if the caller may write, and else for reading. Returns as the library does.
+ */
+int guest_attach(struct call *call, const char *name, heapd_space **space);
+/* The same for the argument SPACE, in the manner of call_space. */
+heapd_space *guest_space(struct call *call);
+/* The map, which lasts until the call ends. On failure `*count` is 0. */
+const heapd_mapping *guest_mappings(struct call *call, heapd_space *space, size_t *count);
+/* A size of guest memory, up to `most`. */
+uint64_t arg_guest_size(struct call *call, const char *name, uint64_t most, uint64_t fallback);
+/* The option --timeout, in milliseconds. */
+int arg_timeout(struct call *call, uint64_t fallback_ms);
+/* Reads mapped pages, whatever their permissions, up to the first hole. Returns the bytes read. */
+size_t guest_peek_some(heapd_space *space, uint32_t address, uint8_t *out, size_t size);
+
+#endif

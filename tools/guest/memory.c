@@ -1,0 +1,163 @@
+/* Commands that read and write guest memory at once, without waiting for a frame. */
+#include "tools/guest/guest.h"
+
+#include <inttypes.h>
+
+#include "tools/guest/chain.h"
+#include "tools/guest/output.h"
+#include "tools/guest/value.h"
+
+enum {
+    HEXDUMP_LENGTH = 256,
+    HEXDUMP_WIDTH = 16,
+    DUMP_PIECE = 1 << 16,
+};
+
+/* Takes the space, and where the argument ADDR leads in it. */
+static heapd_space *space_at(struct call *call, unsigned flags, uint32_t *address)
+{
+    struct chain chain = chain_parse(call, arg_text(call, "ADDR"));
+    heapd_space *space = call_space(call, flags);
+
+    if (!space || !call_check(call, chain_follow(&chain, space)))
+        return NULL;
+    *address = chain_target(&chain);
+    return space;
+}
+
+/* The bytes last until the call ends. Zeros follow them, so that they can be taken as a value. */
+static void *read_bytes(struct call *call, size_t size, bool force, uint32_t *address)
+{
+    heapd_space *space = space_at(call, HEAPD_READ_ONLY, address);
+    void *bytes = call_alloc(call, size + sizeof(union value), 1);
+
+    if (!bytes ||
+        !call_check(call, (force ? heapd_peek : heapd_read)(space, *address, bytes, size)))
+        return NULL;
+    return bytes;
+}
+
+void guest_read(struct call *call)
+{
+    bool typed = arg_given(call, "--type");
+    enum value_type type = arg_value_type(call);
+    size_t size = arg_guest_size(call, "LENGTH", GUEST_END, value_size(type));
+    uint32_t address;
+
+    if (typed == arg_given(call, "LENGTH"))
+        call_misuse(call, "give either LENGTH or --type");
+    const union value *bytes = read_bytes(call, size, arg_given(call, "--force"), &address);
+    if (!bytes)
+        return;
+    answer_address(call->answer, "address", address);
+    answer_bytes(call->answer, "hex", bytes, size);
+    if (typed)
+        answer_value(call->answer, "value", type, *bytes);
+}
+
+void guest_write(struct call *call)
+{
+    enum value_type type = arg_value_type(call);
+    union value value;
+    const void *bytes = &value;
+    size_t size = value_size(type);
+    uint32_t address;
+
+    if (arg_given(call, "--type"))
+        value = arg_value(call, "VALUE", type);
+    else
+        bytes = arg_bytes(call, "VALUE", &size);
+
+    heapd_space *space = space_at(call, 0, &address);
+    bool force = arg_given(call, "--force");
+    if (!space ||
+        !call_check(call, (force ? heapd_patch : heapd_write)(space, address, bytes, size)))
+        return;
+    answer_address(call->answer, "address", address);
+    answer_bytes(call->answer, "hex", bytes, size);
+}
+
+static void print_line(FILE *out, uint64_t address, const uint8_t *bytes, size_t size)
+{
+    static const char digits[] = "0123456789abcdef";
+    char hex[HEXDUMP_WIDTH * 3 + 1] = "";
+    char text[HEXDUMP_WIDTH + 1] = "";
+
+    for (size_t i = 0; i < size; i++) {
+        hex[3 * i] = digits[bytes[i] >> 4];
+        hex[3 * i + 1] = digits[bytes[i] & 0xf];
+        hex[3 * i + 2] = ' ';
+        text[i] = (char)(bytes[i] >= ' ' && bytes[i] <= '~' ? bytes[i] : '.');
+    }
+    fprintf(out, "%08" PRIx64 "  %-*s |%s|\n", address, HEXDUMP_WIDTH * 3, hex, text);
+}
+
+void guest_hexdump(struct call *call)
+{
+    size_t size = arg_guest_size(call, "LENGTH", GUEST_END, HEXDUMP_LENGTH);
+    uint32_t address;
+    const uint8_t *bytes = read_bytes(call, size, true, &address);
+
+    if (!bytes)
+        return;
+    if (answer_is_json(call->answer)) {
+        answer_address(call->answer, "address", address);
+        answer_bytes(call->answer, "hex", bytes, size);
+        return;
+    }
+    FILE *out = answer_prose(call->answer);
+    for (size_t done = 0; done < size; done += HEXDUMP_WIDTH)
+        print_line(out, address + done, bytes + done,
+                   size - done < HEXDUMP_WIDTH ? size - done : HEXDUMP_WIDTH);
+}
+
+static void dump_range(struct call *call, heapd_space *space, uint64_t address, uint64_t size,
+                       FILE *file)
+{
+    static uint8_t bytes[DUMP_PIECE];
+
+    for (uint64_t done = 0; done < size && call_ok(call); done += DUMP_PIECE) {
+        size_t piece = size - done < DUMP_PIECE ? size - done : DUMP_PIECE;
+
+        if (call_check(call, heapd_peek(space, (uint32_t)(address + done), bytes, piece)))
+            fwrite(bytes, 1, piece, file);
+    }
+}
+
+static uint64_t dump_all(struct call *call, heapd_space *space, FILE *file)
+{
+    size_t count;
+    const heapd_mapping *mappings = guest_mappings(call, space, &count);
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (fseeko(file, mappings[i].address, SEEK_SET) < 0)
+            call_refuse_errno(call, "cannot seek in %s", arg_text(call, "FILE"));
+        dump_range(call, space, mappings[i].address, mappings[i].size, file);
+        total += mappings[i].size;
+    }
+    return total;
+}
+
+void guest_dump(struct call *call)
+{
+    bool whole = !arg_given(call, "ADDR");
+    uint64_t size = arg_guest_size(call, "LENGTH", GUEST_END, 0);
+    uint32_t address = 0;
+    struct output output;
+
+    if (!whole && !arg_given(call, "LENGTH"))
+        call_misuse(call, "LENGTH is missing");
+    heapd_space *space =
+        whole ? call_space(call, HEAPD_READ_ONLY) : space_at(call, HEAPD_READ_ONLY, &address);
+    if (address + size > GUEST_END)
+        call_refuse(call, HEAPD_E_FAULT, "the range ends above 4 GiB");
+    if (!output_open(call, &output, arg_text(call, "FILE")))
+        return;
+    if (whole)
+        size = dump_all(call, space, output.file);
+    else
+        dump_range(call, space, address, size, output.file);
+    if (output_close(call, &output))
+        answer_size(call->answer, "bytes", size);
+}
