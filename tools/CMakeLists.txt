@@ -1,5 +1,7 @@
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 
+add_subdirectory(loader)
+
 file(GLOB sources CONFIGURE_DEPENDS *.c bench/*.c guest/*.c viewer/*.c)
 add_library(heapctl_objects OBJECT ${sources})
 target_include_directories(heapctl_objects PRIVATE ${PROJECT_SOURCE_DIR}/client)

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "tools/guest/chain.h"
-#include "tools/guest/output.h"
 #include "tools/guest/value.h"
+#include "tools/output.h"
 
 enum {
     HEXDUMP_LENGTH = 256,

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/guest/output.h"
 #include "tools/guest/scan_file.h"
+#include "tools/output.h"
 
 enum {
     DEFAULT_LIMIT = 20

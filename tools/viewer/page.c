@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "tools/output.h"
 #include "tools/overview.h"
 #include "tools/text.h"
 
@@ -158,6 +159,7 @@ static void blocks_print(FILE *out, const struct snapshot *snapshot)
 void page_write(struct call *call, const struct snapshot *snapshot, const char *path)
 {
     struct overview overview;
+    struct output output;
 
     if (!overview_take(call, &overview))
         return;
@@ -166,11 +168,10 @@ void page_write(struct call *call, const struct snapshot *snapshot, const char *
         call_refuse(call, HEAPD_E_NOT_FOUND, "the heap is no longer listed");
         return;
     }
-    FILE *out = fopen(path, "we");
-    if (!out) {
-        call_refuse_errno(call, "cannot write %s", path);
+    if (!output_open(call, &output, path))
         return;
-    }
+
+    FILE *out = output.file;
     fprintf(out, "%s<style>\n%s</style>\n", viewer_markup, viewer_style);
     fputs("<script type=\"application/json\" id=\"heap\">", out);
     heap_print(out, call, snapshot, &overview, heap);
@@ -178,10 +179,6 @@ void page_write(struct call *call, const struct snapshot *snapshot, const char *
     blocks_print(out, snapshot);
     fprintf(out, "</script>\n<script>\n'use strict';\n%s%s%s%s</script>\n</body>\n</html>\n",
             viewer_model, viewer_map, viewer_panels, viewer_main);
-
-    bool failed = ferror(out);
-    if (fclose(out) || failed)
-        call_refuse_errno(call, "cannot write %s", path);
-    else
+    if (output_close(call, &output))
         answer_text(call->answer, "file", path);
 }

@@ -1,6 +1,6 @@
 /* A file that a command writes. It replaces the old one only if the command succeeds. */
-#ifndef TOOLS_GUEST_OUTPUT_H
-#define TOOLS_GUEST_OUTPUT_H
+#ifndef TOOLS_OUTPUT_H
+#define TOOLS_OUTPUT_H
 
 #include "tools/call.h"
 

@@ -1,6 +1,6 @@
 /* Writes beside the target, and renames. The file holds guest memory, so only its owner may read.
  */
-#include "tools/guest/output.h"
+#include "tools/output.h"
 
 #include <stdlib.h>
 #include <string.h>
