@@ -1,0 +1,72 @@
+heapd(8)
+
+# NAME
+
+heapd - serve shared-memory heaps and guest address spaces
+
+# SYNOPSIS
+
+*heapd* [*--socket* _path_] [*--config* _file_] [*--client-quota* _size_] [*--user-quota* _size_]
+
+*heapd* *--check-config* [*--config* _file_]
+
+# DESCRIPTION
+
+heapd allocates shared memory for the programs that connect to its socket. It
+knows who owns each byte, enforces quotas, and frees what a client leaves behind
+when it ends. Any local user may connect; a heap's owner, group and mode decide
+what they may open.
+
+It stays in the foreground and logs to standard error. Under systemd it keeps
+its state in the descriptor store, so that a crash, a restart or an upgrade
+loses nothing. Stopping the service empties the store, and ends every heap.
+Started by hand, it keeps nothing after it exits.
+
+# OPTIONS
+
+*--socket* _path_
+	Listen here. A socket that systemd passes takes its place.
+
+*--config* _file_
+	Read this file instead of _/etc/heapd/heapd.conf_.
+
+*--client-quota* _size_, *--user-quota* _size_
+	Override the settings of these names in the file's *[quotas]* section.
+
+*--check-config*
+	Check the file, name its first bad line if it has one, and exit.
+
+*--help*, *--version*
+	Print the usage or the version, and exit.
+
+# SIGNALS
+
+*SIGHUP*
+	Read the configuration again, and apply it to live clients. If it has a bad
+	line, log it and keep the last good settings.
+
+*SIGTERM*, *SIGINT*
+	Exit with status 0.
+
+# ENVIRONMENT
+
+*FDSTORE*
+	The size of systemd's descriptor store. The daemon refuses a client or a
+	heap that the store could not keep. It must equal the unit's
+	*FileDescriptorStoreMax*.
+
+# FILES
+
+_/etc/heapd/heapd.conf_
+	The system daemon's settings.
+
+_/run/heapd/heapd.sock_
+	Its socket, from *heapd.socket*.
+
+_~/.config/heapd/heapd.conf_, _$XDG_RUNTIME_DIR/heapd.sock_
+	The same for a user's own daemon, from *systemctl --user enable --now
+	heapd.socket*.
+
+# SEE ALSO
+
+*heapctl*(1), *heapd.conf*(5), _/usr/share/doc/heapd/docs/operating.md_

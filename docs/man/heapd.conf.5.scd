@@ -1,0 +1,105 @@
+heapd.conf(5)
+
+# NAME
+
+heapd.conf - settings of the heapd daemon
+
+# SYNOPSIS
+
+_/etc/heapd/heapd.conf_, _~/.config/heapd/heapd.conf_
+
+# DESCRIPTION
+
+Each line is a *[section]* heading or *name = value*. A comment starts with *#*
+or *;*. Letter case, spacing, quotes, CRLF line ends and a byte-order mark make
+no difference. If a setting appears twice, the later one counts.
+
+A _size_ is a number of bytes, or has a unit that is a power of 1024: *64K*,
+*64M*, *64MiB*, *1.5G*, *2T*. A _quota_ is a size, or a share of RAM such as
+*25%*. A _time_ is *0*, or has one of the units *us*, *ms*, *s*, *min* and *h*.
+
+*heapd --check-config* checks the file, and *systemctl reload heapd* applies it
+to live clients. A file with a bad line changes nothing. A lower quota takes no
+memory away: the client is refused more until it is below the new one.
+
+# THE [daemon] SECTION
+
+*total-quota* = _quota_
+	For all users together. The default is 75%.
+
+*decay* = _time_
+	How long freed pages stay resident before they go back to the kernel. The
+	default is 2s, and the most is 24h.
+
+*poll* = _time_
+	How long the daemon may poll for a busy client's next request before it
+	sleeps. The default is 50us, the most is 10ms, and 0 turns polling off.
+
+*log-level* = *error*|*warning*|*notice*|*info*|*debug*
+	The default is info.
+
+*monitor-group* = _group_|*none*
+	Its members see all accounting, but no contents. The default is
+	heapd-monitor, if that group exists.
+
+# THE [quotas] SECTION
+
+*client-quota* = _quota_
+	For one client's heap blocks and guest pages together. The default is 64M.
+
+*max-client-quota* = _quota_
+	The most that a client may ask for when it connects. It is never below
+	*client-quota*, which is also its default. The daemon's own user may ask for
+	any quota.
+
+*user-quota* = _quota_
+	For all of a user's clients, orphans and ownerless spaces, and what the
+	daemon spends on them. The default is 25%.
+
+# THE [user NAME] AND [group NAME] SECTIONS
+
+They take the settings of *[quotas]*. _NAME_ may be a number. For each setting,
+the user's own section counts first, then the most generous of their groups,
+then *[quotas]*. A group's *user-quota* is for each member, not for the group as
+a whole. There may be 256 users and groups.
+
+# THE [limits] SECTION
+
+Each limit is for one user.
+
+[[ *Setting*
+:[ *Default*
+:[ *Counts*
+|  connections
+:  4096
+:  clients
+|  heaps
+:  512
+:  heaps that the user owns
+|  spaces
+:  256
+:  guest spaces
+|  names
+:  65536
+:  published names
+|  holds
+:  1048576
+:  holds on blocks
+|  reserved
+:  2T
+:  address space that the user's heaps reserve
+
+# EXAMPLE
+
+```
+[group games]
+max-client-quota = 512M
+
+[user alice]
+client-quota = 256M
+user-quota = 8G
+```
+
+# SEE ALSO
+
+*heapd*(8), *heapctl*(1)
