@@ -45,7 +45,7 @@ static const char *integer_parse(const char *text, uint64_t *number)
 static uint64_t unit_parse(const char *text)
 {
     static const char prefixes[] = "kmgt";
-    const char *prefix = memchr(prefixes, ascii_lower(*text), strlen(prefixes));
+    const char *prefix = memchr(prefixes, ascii_lower(*text), sizeof prefixes - 1);
     uint64_t unit = 1;
 
     if (prefix) {
