@@ -1,0 +1,155 @@
+/* Allocating, freeing and resizing blocks. */
+#include "heap/block.h"
+
+/* Odd, so that generations take 2^32 steps to repeat, and large, so that those which a client
+ * counts up from one of them in its lease stay clear of the next. */
+#define GENERATION_STEP 0x9e3779b9U
+
+uint32_t heap_next_generation(struct heap *heap)
+{
+    struct heap_header *header = heap->header;
+
+    do
+        header->generation += header->debug ? 1 : GENERATION_STEP;
+    while (!header->generation);
+    return header->generation;
+}
+
+heap_status heap_measure(const struct heap *heap, uint64_t size, uint64_t alignment,
+                         uint64_t *total)
+{
+    if (size == 0)
+        return HEAP_ZERO_SIZE;
+    if (size > HEAP_MAX_REQUEST)
+        return HEAP_OVERFLOW;
+    if (alignment > HEAP_MAX_ALIGNMENT || (alignment & (alignment - 1)))
+        return HEAP_BAD_ALIGNMENT;
+    *total = size_for_request(size, heap->header->debug);
+    return HEAP_OK;
+}
+
+static struct block *block_take(struct heap *heap, const struct heap_request *request,
+                                uint64_t total)
+{
+    struct placement placement = {.size = total,
+                                  .alignment = max_u64(request->alignment, HEAP_ALIGNMENT),
+                                  .skew = heap->header_size,
+                                  .max_size = request->max_size};
+    struct block *block = NULL;
+
+    buckets_tick(heap);
+    if (total <= SIZE_CLASS_MAX && placement.alignment == HEAP_ALIGNMENT)
+        block = bucket_take(heap, size_class_of(total));
+    return block ? block : bins_take(heap, &placement);
+}
+
+heap_status heap_allocate(struct heap *heap, const struct heap_request *request,
+                          struct block **allocated)
+{
+    struct heap_totals *totals = &heap->header->totals;
+    uint64_t total;
+    heap_status status = heap_measure(heap, request->size, request->alignment, &total);
+
+    if (status != HEAP_OK)
+        return status;
+
+    struct block *block = total <= heap->header->reserved ? block_take(heap, request, total) : NULL;
+    if (!block)
+        return HEAP_FULL;
+
+    block->state = BLOCK_LIVE;
+    block->flags = request->flags;
+    block->requested = (uint32_t)request->size;
+    block->generation = heap_next_generation(heap);
+    block->owner = request->owner;
+    block_own(heap, block);
+    index_insert(heap, block);
+    JOURNAL_SET(&heap->host.storage, totals->allocs, totals->allocs + 1);
+
+    if (request->zero)
+        contents_zero(heap, heap_payload_offset(heap, block), request->size);
+    contents_stamp(heap, block);
+    *allocated = block;
+    return HEAP_OK;
+}
+
+void heap_free(struct heap *heap, struct block *block)
+{
+    struct heap_totals *totals = &heap->header->totals;
+
+    block_disown(heap, block);
+    block_save(heap, block);
+    if (block->state == BLOCK_LIVE) {
+        index_remove(heap, block);
+        JOURNAL_SET(&heap->host.storage, totals->frees, totals->frees + 1);
+        if (bucket_park(heap, block))
+            return;
+    }
+    bins_release(heap, block);
+}
+
+/* Whether a block can reach a total size by taking from a free successor. */
+static bool block_can_extend(const struct heap *heap, const struct block *block, uint64_t total,
+                             uint64_t max_size)
+{
+    const struct block *after = heap_block(heap, block->after);
+
+    if (!after || after->state != BLOCK_FREE)
+        return false;
+
+    uint64_t joined = block_size(block) + block_size(after);
+    return joined >= total && (joined - total < heap->min_block ? joined : total) <= max_size;
+}
+
+bool heap_resize(struct heap *heap, struct block *block, uint64_t size, uint64_t max_size)
+{
+    uint64_t total = size_for_request(size, heap->header->debug);
+    bool fits = heap->header_size + size + (heap->header->debug ? HEAP_GUARD : 0) <= block_size(block);
+
+    if (fits ? block_size(block) > max_size : !block_can_extend(heap, block, total, max_size))
+        return false;
+
+    block_save(heap, block);
+    if (!fits) {
+        block_disown(heap, block);
+        bins_carve(heap, &heap->blocks[block->after], block_end(block), total - block_size(block));
+        block_absorb_next(heap, block);
+        block_own(heap, block);
+    }
+    block->requested = (uint32_t)size;
+    contents_stamp(heap, block);
+    return true;
+}
+
+heap_status heap_move(struct heap *heap, struct block *block, const struct heap_request *request,
+                      struct block **moved)
+{
+    heap_status status = heap_allocate(heap, request, moved);
+
+    if (status != HEAP_OK)
+        return status;
+    memcpy(heap->host.contents + heap_payload_offset(heap, *moved),
+           heap->host.contents + heap_payload_offset(heap, block),
+           min_u64(block->requested, request->size));
+    heap_free(heap, block);
+    return HEAP_OK;
+}
+
+heap_status heap_allocate_extent(struct heap *heap, uint64_t size, struct block **extent)
+{
+    if (size == 0)
+        return HEAP_ZERO_SIZE;
+    if (size >= HEAP_MAX_RESERVE)
+        return HEAP_OVERFLOW;
+    size = round_up(size, HEAP_CHUNK);
+
+    struct placement placement = {.size = size, .alignment = HEAP_CHUNK, .max_size = size};
+    struct block *block = bins_take(heap, &placement);
+    if (!block)
+        return HEAP_FULL;
+
+    block->state = BLOCK_EXTENT;
+    contents_zero(heap, block_offset(block), size);
+    *extent = block;
+    return HEAP_OK;
+}

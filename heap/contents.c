@@ -1,0 +1,104 @@
+/* What the allocator does to the region itself: debug stamps, zeroing, and giving pages back. */
+#include "heap/block.h"
+
+enum {
+    /* Below this, writing zeros costs less than discarding pages and faulting them in again. */
+    ZERO_BY_DISCARD = 32 << 10,
+    DISCARD_STEP = 16 << 20,
+};
+
+#define DEBUG_MAGIC UINT64_C(0x4b42447061656821)
+#define DEBUG_GUARD UINT64_C(0xfdfdfdfdfdfdfdfd)
+
+/* It fills the header, so that a short underrun lands on it. */
+struct debug_header {
+    uint64_t magic;
+    uint64_t alloc_id;
+    uint64_t guard[2];
+};
+
+static_assert(sizeof(struct debug_header) == HEAP_DEBUG_HEADER, "the stamp fills the header");
+
+/* A debug heap's generations count up from its seed. */
+uint32_t block_alloc_id(const struct heap *heap, const struct block *block)
+{
+    return heap->header->debug ? block->generation - heap->header->seed : 0;
+}
+
+static struct debug_header debug_header_of(const struct heap *heap, const struct block *block)
+{
+    return (struct debug_header){DEBUG_MAGIC, block_alloc_id(heap, block), {DEBUG_GUARD, DEBUG_GUARD}};
+}
+
+void contents_stamp(struct heap *heap, const struct block *block)
+{
+    if (!heap->header->debug)
+        return;
+
+    struct debug_header header = debug_header_of(heap, block);
+    unsigned char *start = heap->host.contents + block_offset(block);
+    memcpy(start, &header, sizeof(header));
+    memcpy(start + sizeof(header) + block->requested, header.guard, HEAP_GUARD);
+}
+
+bool heap_guards_intact(const struct heap *heap, const struct block *block)
+{
+    if (!heap->header->debug)
+        return true;
+
+    struct debug_header header = debug_header_of(heap, block);
+    const unsigned char *start = heap->host.contents + block_offset(block);
+    return memcmp(start, &header, sizeof(header)) == 0 &&
+           memcmp(start + sizeof(header) + block->requested, header.guard, HEAP_GUARD) == 0;
+}
+
+void contents_zero(struct heap *heap, uint64_t offset, uint64_t size)
+{
+    const struct heap_host *host = &heap->host;
+    uint64_t end = offset + size;
+    uint64_t first_page = round_up(offset, host->page_size);
+    uint64_t last_page = end - end % host->page_size;
+
+    if (size < ZERO_BY_DISCARD || first_page >= last_page) {
+        memset(host->contents + offset, 0, size);
+        return;
+    }
+    memset(host->contents + offset, 0, first_page - offset);
+    host->discard(host->context, first_page, last_page - first_page);
+    memset(host->contents + last_page, 0, end - last_page);
+}
+
+/* Stopping halfway loses little: discarding a hole again is quick. */
+static bool block_discard(struct heap *heap, struct block *block)
+{
+    const struct heap_host *host = &heap->host;
+    uint64_t end = block_end(block) - block_end(block) % host->page_size;
+    uint64_t offset = round_up(block_offset(block), host->page_size);
+    bool go_on = true;
+
+    for (; offset < end && go_on; offset += DISCARD_STEP)
+        go_on = host->discard(host->context, offset, min_u64(end - offset, DISCARD_STEP));
+    block->dirty = offset < end;
+    return go_on;
+}
+
+bool heap_discard_free(struct heap *heap)
+{
+    for (unsigned bin = bin_of(units_of(heap->host.page_size)); bin < BINS; bin++)
+        for (block_id id = heap->bins[bin]; id; id = heap->blocks[id].next)
+            if (heap->blocks[id].dirty && !block_discard(heap, &heap->blocks[id]))
+                return false;
+    return true;
+}
+
+bool heap_decay(struct heap *heap, bool everything)
+{
+    for (unsigned i = 0; i < SIZE_CLASSES; i++) {
+        struct bucket *bucket = &heap->header->buckets[i];
+
+        if (bucket->idle || everything)
+            bucket_drain(heap, bucket, 0);
+        bucket->idle = true;
+    }
+    return heap_discard_free(heap);
+}

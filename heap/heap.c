@@ -1,0 +1,118 @@
+/* A heap's storage: its layout, its first contents, and rebuilding what is derived from it.
+ *
+ *     header | first block of each chunk | index | records
+ */
+#include "heap/block.h"
+
+static_assert(sizeof(struct block) == 48, "records are part of the kept format");
+static_assert(sizeof(struct heap_header) == 1280, "the header is part of the kept format");
+
+static uint64_t max_records(uint64_t reserved)
+{
+    return reserved / HEAP_MIN_BLOCK + 4;
+}
+
+static uint64_t index_offset(uint64_t reserved)
+{
+    return sizeof(struct heap_header) + reserved / HEAP_CHUNK * sizeof(block_id);
+}
+
+static uint64_t records_offset(uint64_t reserved)
+{
+    return round_up(index_offset(reserved) + 2 * max_records(reserved) * sizeof(block_id), 4096);
+}
+
+uint64_t heap_round_reserve(uint64_t reserve)
+{
+    return max_u64(round_up(reserve, HEAP_CHUNK), HEAP_CHUNK);
+}
+
+uint64_t heap_storage_size(uint64_t reserved)
+{
+    return records_offset(reserved) + max_records(reserved) * sizeof(struct block);
+}
+
+static void heap_bind(struct heap *heap, const struct heap_host *host)
+{
+    unsigned char *base = host->storage.base;
+    struct heap_header *header = (struct heap_header *)base;
+
+    *heap = (struct heap){
+        .host = *host,
+        .header = header,
+        .chunk_firsts = (block_id *)(header + 1),
+        .index = (block_id *)(base + index_offset(header->reserved)),
+        .blocks = (struct block *)(base + records_offset(header->reserved)),
+        .header_size = header->debug ? HEAP_DEBUG_HEADER : HEAP_HEADER,
+        .min_block = header->debug ? HEAP_DEBUG_MIN_BLOCK : HEAP_MIN_BLOCK,
+    };
+}
+
+void heap_create(struct heap *heap, const struct heap_host *host, uint64_t reserved, bool debug,
+                 uint32_t seed)
+{
+    *(struct heap_header *)host->storage.base = (struct heap_header){
+        .reserved = reserved,
+        .committed = HEAP_CHUNK,
+        .records = 1,
+        .debug = debug,
+        .seed = seed,
+        .generation = seed,
+    };
+    heap_bind(heap, host);
+    bin_insert(heap, block_append(heap, 0, HEAP_CHUNK));
+    index_reset(heap, 0);
+}
+
+static void bucket_restore(struct heap *heap, struct block *block)
+{
+    struct bucket *bucket = &heap->header->buckets[size_class_of(block_size(block))];
+
+    list_push(heap, &bucket->first, block);
+    bucket->length++;
+    bucket->active = true;
+}
+
+static void block_restore(struct heap *heap, struct block *block)
+{
+    block_id id = heap_block_id(heap, block);
+
+    block->first_hold = 0;
+    if (block->state == BLOCK_SPARE) {
+        block->next = heap->spares;
+        heap->spares = id;
+        return;
+    }
+
+    block_id *first = &heap->chunk_firsts[block_offset(block) / HEAP_CHUNK];
+    if (!*first || heap->blocks[*first].start > block->start)
+        *first = id;
+    if (block->start == 0)
+        block->before = 0;
+    if (block->after)
+        heap->blocks[block->after].before = id;
+    else
+        heap->last = id;
+
+    block->dirty = true;
+    heap->live_blocks += block->state == BLOCK_LIVE;
+    if (block->state == BLOCK_FREE)
+        bin_insert(heap, block);
+    else if (block->state == BLOCK_CACHED)
+        bucket_restore(heap, block);
+    else
+        block_own(heap, block);
+}
+
+void heap_restore(struct heap *heap, const struct heap_host *host)
+{
+    heap_bind(heap, host);
+
+    struct heap_header *header = heap->header;
+    memset(heap->chunk_firsts, 0, header->committed / HEAP_CHUNK * sizeof(block_id));
+    for (unsigned i = 0; i < SIZE_CLASSES; i++)
+        header->buckets[i].first = header->buckets[i].length = 0;
+    for (block_id id = header->records - 1; id > 0; id--)
+        block_restore(heap, &heap->blocks[id]);
+    index_reset(heap, heap->live_blocks);
+}

@@ -1,0 +1,60 @@
+/* Looking at a heap without changing it: validation and snapshots. Both take linear time. */
+#pragma once
+
+#include "heap/heap.h"
+
+/* The first thing that the validator found wrong. */
+struct heap_fault {
+    const char *what;
+    uint64_t offset;
+};
+
+enum {
+    /* The states of a snapshot's blocks are those of enum block_state, but that a run appears as
+     * its slots: BLOCK_LIVE, or BLOCK_RUN when parked. Their flags add these. */
+    BLOCK_ORPHAN = 1 << 3,
+    BLOCK_DAMAGED = 1 << 4,
+};
+
+/* Snapshots travel in this layout, little-endian. */
+struct heap_block_info {
+    uint64_t offset, size;
+    uint64_t ref; /* 0 unless shared */
+    uint32_t requested, owner, alloc_id;
+    uint16_t holders;
+    uint8_t state, flags;
+};
+
+struct heap_summary {
+    uint64_t reserved, committed;
+    uint64_t header_size, guard_size, min_block;
+    uint64_t live_blocks, live_bytes, requested_bytes;
+    uint64_t total_allocs, total_frees;
+    uint64_t block_count;
+    struct heap_bucket_info {
+        uint32_t size, length, cap;
+        bool active;
+    } buckets[SIZE_CLASSES];
+};
+
+/* Supplies what only the caller knows. */
+struct heap_witness {
+    /* Completes the entries of a live block, or of the slots of a piece, which start as parked. */
+    void (*describe)(void *context, const struct block *block, struct heap_block_info *infos);
+    void *context;
+    uint64_t leased_allocs; /* allocations that clients made from runs */
+};
+
+/* Checks every record, list and counter. HEAP_CORRUPT, or HEAP_BAD_GUARD if only the guards of a
+ * debug heap are damaged. `fault` may be NULL. */
+heap_status heap_validate(const struct heap *heap, struct heap_fault *fault);
+
+/* How many entries a snapshot has. */
+uint64_t heap_block_count(const struct heap *heap);
+
+/* Fills the summary and, after validating, the blocks. With too small a capacity it gives
+ * HEAP_SHORT_BUFFER and leaves `blocks` alone. Damaged guards only mark their blocks. `witness` may
+ * be NULL. */
+heap_status heap_snapshot(const struct heap *heap, const struct heap_witness *witness,
+                          struct heap_summary *summary, struct heap_block_info *blocks,
+                          uint64_t capacity, struct heap_fault *fault);

@@ -1,0 +1,51 @@
+/* Runs: equal slots that are laid out from the start of a chunk, so that a client can find a slot
+ * from an address by arithmetic. A slot larger than a chunk is a run by itself.
+ *
+ * A new run is one block. It falls into pieces as slots leave it, and the holes between them are
+ * ordinary free space until the run claims them again. A chunk has one run at most. Which slots
+ * are in use is not known here. */
+#pragma once
+
+#include "heap/heap.h"
+
+static inline uint32_t run_capacity(uint64_t slot_size)
+{
+    return (uint32_t)max_u64(HEAP_CHUNK / slot_size, 1);
+}
+
+static inline uint32_t piece_chunk(const struct block *piece)
+{
+    return (uint32_t)(block_offset(piece) / HEAP_CHUNK);
+}
+
+static inline uint32_t piece_first_slot(const struct block *piece)
+{
+    return (uint32_t)(block_offset(piece) % HEAP_CHUNK) / piece->requested;
+}
+
+static inline uint32_t piece_slots(const struct block *piece)
+{
+    return (uint32_t)block_size(piece) / piece->requested;
+}
+
+/* Starts a run of up to `slots` in a chunk that is all free. NULL if there is none. */
+struct block *run_place(struct heap *heap, owner_id owner, uint32_t slot_size, uint32_t slots);
+
+/* Adds up to `slots` to the run of a piece, from the free space in its chunk. Returns how many,
+ * and tells `claimed` of each range of them. */
+uint32_t run_claim(struct heap *heap, const struct block *piece, uint32_t slots,
+                   void (*claimed)(void *context, uint32_t first, uint32_t count), void *context);
+
+/* The pieces of a chunk's run, in address order. The next one stays valid when a piece is freed. */
+struct block *run_first_piece(const struct heap *heap, uint32_t chunk);
+struct block *run_next_piece(const struct heap *heap, const struct block *piece);
+
+/* Makes some slots of a piece, numbered within the run, a piece of their own. */
+struct block *run_cut(struct heap *heap, struct block *piece, uint32_t first, uint32_t count);
+
+/* Turns a piece of one slot into a live block. */
+void run_adopt(struct heap *heap, struct block *piece, uint32_t generation, uint32_t requested,
+               unsigned flags);
+
+/* Frees the end of a live block that its requested size does not need. */
+void run_trim_adopted(struct heap *heap, struct block *block);

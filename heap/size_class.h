@@ -1,0 +1,88 @@
+/* How a request becomes a total block size. The daemon and the library must agree on it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    HEAP_ALIGNMENT = 16,
+    HEAP_MAX_ALIGNMENT = 2 << 20,
+    HEAP_CHUNK = 64 << 10,
+    HEAP_HEADER = 16,
+    HEAP_MIN_BLOCK = 48,
+    HEAP_DEBUG_HEADER = 32,
+    HEAP_DEBUG_MIN_BLOCK = 64,
+    HEAP_GUARD = 8,
+    SIZE_CLASSES = 51,
+    SIZE_CLASS_MAX = 16384,
+};
+
+#define HEAP_MAX_RESERVE (UINT64_C(64) << 30)
+#define HEAP_MAX_REQUEST UINT64_C(0xffffffff)
+
+static inline uint64_t round_up(uint64_t value, uint64_t power_of_two)
+{
+    return (value + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline unsigned log2_floor(uint64_t value)
+{
+    return 63 - (unsigned)__builtin_clzll(value);
+}
+
+/* The smallest class that holds a total size from 32 to SIZE_CLASS_MAX. The step between classes
+ * is 16 bytes up to 256, and grows fourfold at 256, 1024 and 4096. */
+static inline unsigned size_class_of(uint64_t size)
+{
+    unsigned band = (log2_floor((size - 1) | 128) - 6) / 2;
+
+    return (unsigned)((size - 1) >> (4 + 2 * band)) + 12 * band - 1;
+}
+
+static inline uint32_t size_class_size(unsigned size_class)
+{
+    unsigned band = size_class < 15 ? 0 : (size_class - 3) / 12;
+
+    return (size_class + 2 - 12 * band) << (4 + 2 * band);
+}
+
+static inline bool size_is_class(uint64_t size)
+{
+    return size <= SIZE_CLASS_MAX && size_class_size(size_class_of(size)) == size;
+}
+
+/* The total size that serves a request of at most HEAP_MAX_REQUEST bytes. */
+static inline uint64_t size_for_request(uint64_t requested, bool debug)
+{
+    uint64_t size = debug ? max_u64(requested + HEAP_DEBUG_HEADER + HEAP_GUARD, HEAP_DEBUG_MIN_BLOCK)
+                          : max_u64(requested + HEAP_HEADER, HEAP_MIN_BLOCK);
+
+    return size <= SIZE_CLASS_MAX ? size_class_size(size_class_of(size))
+                                  : round_up(size, HEAP_ALIGNMENT);
+}
+
+/* A ref is a generation, never 0, above the block's offset in units of HEAP_ALIGNMENT. */
+static inline uint64_t ref_make(uint64_t offset, uint32_t generation)
+{
+    return (uint64_t)generation << 32 | offset / HEAP_ALIGNMENT;
+}
+
+static inline uint64_t ref_offset(uint64_t ref)
+{
+    return (ref & UINT32_MAX) * HEAP_ALIGNMENT;
+}
+
+static inline uint32_t ref_generation(uint64_t ref)
+{
+    return (uint32_t)(ref >> 32);
+}
