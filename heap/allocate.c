@@ -121,18 +121,11 @@ bool heap_resize(struct heap *heap, struct block *block, uint64_t size, uint64_t
     return true;
 }
 
-heap_status heap_move(struct heap *heap, struct block *block, const struct heap_request *request,
-                      struct block **moved)
+void heap_copy(struct heap *heap, const struct block *to, const struct block *from)
 {
-    heap_status status = heap_allocate(heap, request, moved);
-
-    if (status != HEAP_OK)
-        return status;
-    memcpy(heap->host.contents + heap_payload_offset(heap, *moved),
-           heap->host.contents + heap_payload_offset(heap, block),
-           min_u64(block->requested, request->size));
-    heap_free(heap, block);
-    return HEAP_OK;
+    memcpy(heap->host.contents + heap_payload_offset(heap, to),
+           heap->host.contents + heap_payload_offset(heap, from),
+           min_u64(to->requested, from->requested));
 }
 
 heap_status heap_allocate_extent(struct heap *heap, uint64_t size, struct block **extent)

@@ -169,7 +169,7 @@ struct block *bins_take(struct heap *heap, const struct placement *placement)
     if (block)
         return block;
 
-    buckets_drain_all(heap);
+    heap_drain_buckets(heap, true);
     block = bins_search(heap, placement, UINT64_MAX);
     return block ? block : bins_grow(heap, placement);
 }

@@ -92,10 +92,8 @@ void buckets_tick(struct heap *heap);
 struct block *bucket_take(struct heap *heap, unsigned size_class);
 bool bucket_park(struct heap *heap, struct block *block);
 /* Each returns whether it freed any block. */
-bool bucket_drain(struct heap *heap, struct bucket *bucket, unsigned keep);
 bool buckets_retire_cold(struct heap *heap);
 bool buckets_drain_warm(struct heap *heap);
-bool buckets_drain_all(struct heap *heap);
 
 /* contents.c: the few times that the allocator touches the region itself */
 void contents_stamp(struct heap *heap, const struct block *block);

@@ -63,7 +63,7 @@ bool bucket_park(struct heap *heap, struct block *block)
     return true;
 }
 
-bool bucket_drain(struct heap *heap, struct bucket *bucket, unsigned keep)
+static bool bucket_drain(struct heap *heap, struct bucket *bucket, unsigned keep)
 {
     if (bucket->length <= keep)
         return false;
@@ -99,13 +99,15 @@ bool buckets_drain_warm(struct heap *heap)
     return drained;
 }
 
-bool buckets_drain_all(struct heap *heap)
+void heap_drain_buckets(struct heap *heap, bool all)
 {
-    bool drained = false;
+    for (unsigned i = 0; i < SIZE_CLASSES; i++) {
+        struct bucket *bucket = &heap->header->buckets[i];
 
-    for (unsigned i = 0; i < SIZE_CLASSES; i++)
-        drained |= bucket_drain(heap, &heap->header->buckets[i], 0);
-    return drained;
+        if (bucket->idle || all)
+            bucket_drain(heap, bucket, 0);
+        bucket->idle = true;
+    }
 }
 
 /* Ends the demand window, if an allocation starts on its last tick. */

@@ -90,15 +90,3 @@ bool heap_discard_free(struct heap *heap)
                 return false;
     return true;
 }
-
-bool heap_decay(struct heap *heap, bool everything)
-{
-    for (unsigned i = 0; i < SIZE_CLASSES; i++) {
-        struct bucket *bucket = &heap->header->buckets[i];
-
-        if (bucket->idle || everything)
-            bucket_drain(heap, bucket, 0);
-        bucket->idle = true;
-    }
-    return heap_discard_free(heap);
-}

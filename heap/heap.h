@@ -81,7 +81,7 @@ struct bucket {
     uint16_t demand;  /* requests in this window */
     uint8_t requests; /* ever, as far as activation needs */
     bool active;
-    bool idle; /* since the last decay */
+    bool idle; /* since the last heap_drain_buckets */
 };
 
 /* The start of a heap's storage. */
@@ -106,7 +106,7 @@ struct heap_host {
     unsigned char *contents;
     struct heap_owner *owners; /* by owner_id */
     /* Gives whole pages of the contents back, so that they read as zero. Returns false to ask
-     * heap_decay to stop for now. */
+     * heap_discard_free to stop for now. */
     bool (*discard)(void *context, uint64_t offset, uint64_t size);
     void *context;
     uint64_t page_size;
@@ -198,9 +198,8 @@ void heap_free(struct heap *heap, struct block *block);
 /* Changes the requested size without moving the block, if it fits or a free successor has room
  * and the total stays within `max_size`. The size must have passed heap_measure. */
 bool heap_resize(struct heap *heap, struct block *block, uint64_t size, uint64_t max_size);
-/* Allocates a block, copies as much as both were asked for, and frees the old one. */
-heap_status heap_move(struct heap *heap, struct block *block, const struct heap_request *request,
-                      struct block **moved);
+/* Copies as much payload as both blocks were asked for: the middle step of a move. */
+void heap_copy(struct heap *heap, const struct block *to, const struct block *from);
 /* An uncharged range that reads as zero. Its size and offset are multiples of HEAP_CHUNK. */
 heap_status heap_allocate_extent(struct heap *heap, uint64_t size, struct block **extent);
 
@@ -218,7 +217,7 @@ uint32_t heap_next_generation(struct heap *heap);
 
 /* ---- Giving memory back ---- */
 
-/* Empties buckets that were idle since the last call, or all of them, and discards free pages.
- * Returns false if `discard` stopped it; call heap_discard_free to carry on. */
-bool heap_decay(struct heap *heap, bool everything);
+/* Empties the buckets that were idle since the last call, or all of them. */
+void heap_drain_buckets(struct heap *heap, bool all);
+/* Discards the pages of free blocks. False if `discard` stopped it; call it again to carry on. */
 bool heap_discard_free(struct heap *heap);

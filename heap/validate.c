@@ -150,8 +150,8 @@ static bool audit_bins(struct audit *audit)
     for (unsigned bin = 0; bin < BINS; bin++) {
         unsigned level = bin / BINS_PER_LEVEL;
 
-        if (!heap->bins[bin] == (heap->bins_in_use[level] >> bin % BINS_PER_LEVEL & 1) ||
-            !heap->bins_in_use[level] == (heap->levels_in_use >> level & 1))
+        if ((heap->bins[bin] != 0) != (heap->bins_in_use[level] >> bin % BINS_PER_LEVEL & 1) ||
+            (heap->bins_in_use[level] != 0) != (heap->levels_in_use >> level & 1))
             return audit_fail(audit, NULL, "a bitmap disagrees with its bin");
         if (!audit_list(audit, heap->bins[bin], belongs_to_bin, bin, &sum))
             return false;

@@ -1,0 +1,185 @@
+/* Granting slots: first those that the client's runs have lost, then new runs. */
+#include "daemon/lease.h"
+
+#include "daemon/quota.h"
+#include "daemon/reclaim.h"
+#include "daemon/request.h"
+#include "heap/run.h"
+
+#include <inttypes.h>
+
+/* A grant takes at most this part of the quota that is left, so that other sizes get some too. */
+enum { ROOM_SHARE = 8, MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED };
+
+struct grant {
+    struct lease *lease;
+    struct heap *heap;
+    uint32_t slot_size;
+    uint64_t wanted;     /* slots */
+    uint64_t affordable; /* slots that may be newly charged */
+    uint32_t count;
+    struct run *runs[LEASE_MAX_RUNS_GRANTED];
+};
+
+static bool slot_is_vacant(const struct run *run, uint32_t index)
+{
+    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) == WORD_VACANT;
+}
+
+static uint32_t run_count_vacant(const struct heap *heap, const struct run *run)
+{
+    uint32_t vacant = 0;
+
+    for (const struct block *piece = run_first_piece(heap, run->kept->chunk); piece;
+         piece = run_next_piece(heap, piece))
+        for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
+            vacant += slot_is_vacant(run, i);
+    return vacant;
+}
+
+static void run_clear_words(void *context, uint32_t first, uint32_t count)
+{
+    const struct run *run = context;
+
+    for (uint32_t i = first; i < first + count; i++)
+        atomic_store_explicit(&run->words[i], 0, memory_order_relaxed);
+}
+
+static bool grant_is_short(const struct grant *grant)
+{
+    return grant->wanted > 0 && grant->count < LEASE_MAX_RUNS_GRANTED;
+}
+
+static void grant_add(struct grant *grant, struct run *run, uint32_t slots, uint32_t charged)
+{
+    grant->runs[grant->count++] = run;
+    grant->wanted = room_under(grant->wanted, slots);
+    grant->affordable -= charged;
+    if (grant->affordable > 0 || charged == 0)
+        run_forget_room(run);
+}
+
+static void grant_refill(struct grant *grant)
+{
+    struct run *run = LIST_FIRST(&grant->lease->with_room[size_class_of(grant->slot_size)]);
+
+    for (int tries = 0; run && grant_is_short(grant) && tries < MAX_RUNS_TRIED; tries++) {
+        struct run *next = LIST_NEXT(run, room_link);
+        uint32_t claimed = run_claim(grant->heap, run_first_piece(grant->heap, run->kept->chunk),
+                                     (uint32_t)min_u64(grant->affordable, HEAP_CHUNK),
+                                     run_clear_words, run);
+        uint32_t vacant = run_count_vacant(grant->heap, run);
+
+        if (vacant)
+            grant_add(grant, run, vacant, claimed);
+        else if (grant->affordable > 0)
+            run_forget_room(run);
+        run = next;
+    }
+}
+
+/* Runs start on chunks, which wastes address space, most of all for large slots. A heap that is
+ * short of it serves every request itself, and packs them tightly. */
+static bool heap_can_spare_run(const struct heap *heap, uint32_t slot_size)
+{
+    uint64_t used = heap->header->committed - heap->free_bytes + round_up(slot_size, HEAP_CHUNK);
+
+    return used <= heap->header->reserved / (slot_size <= SIZE_CLASS_MAX ? 2 : 4);
+}
+
+static void grant_new_runs(struct grant *grant)
+{
+    while (grant_is_short(grant) && grant->affordable > 0 &&
+           heap_can_spare_run(grant->heap, grant->slot_size)) {
+        /* Small slots come by the chunk, since the rest of it is of little use to anyone else. */
+        uint64_t slots = grant->slot_size <= SIZE_CLASS_MAX ? HEAP_CHUNK : grant->wanted;
+        struct run *run = run_new(grant->lease, grant->slot_size);
+        const struct block *piece =
+            run ? run_place(grant->heap, attachment_id(grant->lease->attachment), grant->slot_size,
+                            (uint32_t)min_u64(slots, grant->affordable))
+                : NULL;
+
+        if (!piece)
+            return;
+        run_activate(run, piece_chunk(piece), grant->slot_size);
+        grant_add(grant, run, piece_slots(piece), piece_slots(piece));
+    }
+}
+
+/* A recall leaves a slot vacant but leased if a thread was taking it, so those are passed over. */
+static void grant_park(const struct grant *grant, uint32_t generation)
+{
+    struct takers takers;
+
+    takers_read(&takers, grant->lease);
+    for (uint32_t r = 0; r < grant->count; r++) {
+        const struct run *run = grant->runs[r];
+
+        for (const struct block *piece = run_first_piece(grant->heap, run->kept->chunk); piece;
+             piece = run_next_piece(grant->heap, piece))
+            for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
+                if (slot_is_vacant(run, i) && !takers_include(&takers, run, i))
+                    atomic_store_explicit(&run->words[i], word_make(generation, 0, WORD_PARKED),
+                                          memory_order_relaxed);
+    }
+}
+
+/* The words are parked only once the slots are leased for good. */
+static bool grant_answer(struct request *request, const struct grant *grant)
+{
+    uint32_t numbers[LEASE_MAX_RUNS_GRANTED];
+    uint32_t chunks[LEASE_MAX_RUNS_GRANTED];
+    uint32_t first_words[LEASE_MAX_RUNS_GRANTED];
+    Heapd__Grant answer = HEAPD__GRANT__INIT;
+
+    for (uint32_t i = 0; i < grant->count; i++) {
+        numbers[i] = grant->runs[i]->kept->number;
+        chunks[i] = grant->runs[i]->kept->chunk;
+        first_words[i] = grant->runs[i]->kept->first_word;
+    }
+    answer.generation = heap_next_generation(grant->heap);
+    answer.n_runs = answer.n_chunks = answer.n_first_words = grant->count;
+    answer.runs = numbers;
+    answer.chunks = chunks;
+    answer.first_words = first_words;
+    request_answer(request, HEAPD__REPLY__BODY_GRANT, &answer.base);
+    grant_park(grant, answer.generation);
+    return true;
+}
+
+static bool slot_size_is_valid(uint64_t size)
+{
+    return (size >= HEAP_MIN_BLOCK && size <= LEASE_MAX_BLOCK &&
+            size_for_request(size - HEAP_HEADER, false) == size) ||
+           refuse(HEAPD__ERROR__INVALID, "%" PRIu64 " is not the size of a block that can be leased", size);
+}
+
+static uint64_t slots_affordable(const struct client *client, uint32_t slot_size)
+{
+    uint64_t room = quota_room(client);
+
+    return room < slot_size ? 0 : max_u64(room / ROOM_SHARE / (slot_size + COST_BLOCK), 1);
+}
+
+bool handle_lease(struct request *request, const Heapd__Lease *wanted)
+{
+    struct attachment *attachment = attachment_find(request, wanted->heap, ACCESS_WRITE);
+
+    if (!attachment || !slot_size_is_valid(wanted->block_size))
+        return false;
+    if (!attachment->lease || attachment->region->heap.header->debug)
+        return refuse(HEAPD__ERROR__UNSUPPORTED, "leases need map_lease first, and no debug heap has any");
+
+    struct grant grant = {.lease = attachment->lease,
+                          .heap = &attachment->region->heap,
+                          .slot_size = (uint32_t)wanted->block_size,
+                          .wanted = wanted->count};
+    leases_drain_region(attachment->region);
+    quota_make_room(request->client, grant.slot_size);
+    grant.affordable = slots_affordable(request->client, grant.slot_size);
+    if (grant.slot_size <= SIZE_CLASS_MAX)
+        grant_refill(&grant);
+    grant_new_runs(&grant);
+    decay_schedule_lease(grant.lease);
+    return grant_answer(request, &grant);
+}

@@ -1,0 +1,193 @@
+/* Taking slots back from a client, without its help. Runs go round a lease's list, so each recall
+ * carries on where the last one stopped. */
+#include "daemon/lease.h"
+
+#include "daemon/reclaim.h"
+#include "heap/run.h"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* One barrier serves this many runs. */
+enum { RECALL_GROUP = 128 };
+
+struct recall {
+    struct lease *lease;
+    struct heap *heap;
+    bool may_commit;
+    uint64_t bytes;
+    uint32_t count;
+    struct run *runs[RECALL_GROUP];
+};
+
+static struct recall recall_begin(struct lease *lease)
+{
+    return (struct recall){lease, &lease->attachment->region->heap, state_is_clean(), 0, 0, {0}};
+}
+
+static struct run *lease_rotate(struct lease *lease)
+{
+    struct run *run = TAILQ_FIRST(&lease->active);
+
+    TAILQ_REMOVE(&lease->active, run, link);
+    TAILQ_INSERT_TAIL(&lease->active, run, link);
+    return run;
+}
+
+static bool word_vacate(_Atomic uint64_t *place)
+{
+    uint64_t word = atomic_load_explicit(place, memory_order_relaxed);
+
+    return word_state(word) == WORD_VACANT ||
+           (word_state(word) == WORD_PARKED &&
+            atomic_compare_exchange_strong(place, &word, word & ~(uint64_t)WORD_STATE_MASK));
+}
+
+/* The first half of a recall. */
+static void recall_mark(struct recall *recall, struct run *run)
+{
+    uint64_t vacant = 0;
+
+    for (const struct block *piece = run_first_piece(recall->heap, run->kept->chunk); piece;
+         piece = run_next_piece(recall->heap, piece))
+        for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
+            vacant += word_vacate(&run->words[i]);
+    if (vacant)
+        recall->runs[recall->count++] = run;
+    recall->bytes += vacant * run->kept->slot_size;
+}
+
+static bool slot_is_back(const struct run *run, const struct takers *takers, uint32_t index)
+{
+    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) == WORD_VACANT &&
+           !takers_include(takers, run, index);
+}
+
+/* Works from the end, since a cut leaves what lies before it in the same piece. */
+static void piece_release_slots(struct heap *heap, struct block *piece, const struct run *run,
+                                const struct takers *takers)
+{
+    uint32_t first = piece_first_slot(piece);
+
+    for (uint32_t end = first + piece_slots(piece); end > first;) {
+        uint32_t start = end;
+
+        while (start > first && slot_is_back(run, takers, start - 1))
+            start--;
+        if (start < end)
+            heap_free(heap, run_cut(heap, piece, start, end - start));
+        end = start > first ? start - 1 : first;
+    }
+}
+
+void run_release_slots(struct run *run, const struct takers *takers, bool everything)
+{
+    struct region *region = run->lease->attachment->region;
+
+    for (struct block *piece = run_first_piece(&region->heap, run->kept->chunk), *next; piece; piece = next) {
+        next = run_next_piece(&region->heap, piece);
+        if (everything)
+            heap_free(&region->heap, piece);
+        else
+            piece_release_slots(&region->heap, piece, run, takers);
+    }
+    run_settle(run);
+    decay_schedule(region);
+}
+
+/* The second half. Without the barrier the slots stay vacant, for a later recall. */
+static void recall_collect(struct recall *recall)
+{
+    struct takers takers;
+
+    if (recall->count && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0) {
+        takers_read(&takers, recall->lease);
+        for (uint32_t i = 0; i < recall->count && !state_journal_is_filling(); i++) {
+            run_release_slots(recall->runs[i], &takers, false);
+            if (recall->may_commit)
+                state_commit();
+        }
+    }
+    recall->count = 0;
+}
+
+void lease_recall(struct lease *lease, uint64_t bytes)
+{
+    struct recall recall = recall_begin(lease);
+
+    for (uint32_t left = lease->active_count; left > 0 && recall.bytes < bytes; left--) {
+        recall_mark(&recall, lease_rotate(lease));
+        if (recall.count == RECALL_GROUP)
+            recall_collect(&recall);
+    }
+    recall_collect(&recall);
+}
+
+void leases_recall_region(struct region *region)
+{
+    const struct attachment *attachment;
+
+    leases_drain_region(region);
+    LIST_FOREACH(attachment, &region->attachments, of_region)
+        if (attachment->lease)
+            lease_recall(attachment->lease, UINT64_MAX);
+}
+
+static bool run_is_cold(struct run *run)
+{
+    uint64_t before = run->checksum;
+    uint64_t checksum = 1;
+
+    for (uint32_t i = 0; i < run_capacity(run->kept->slot_size); i++)
+        checksum = checksum * 33 + atomic_load_explicit(&run->words[i], memory_order_relaxed);
+    run->checksum = checksum;
+    return checksum == before;
+}
+
+bool lease_recall_cold(struct lease *lease)
+{
+    struct recall recall = recall_begin(lease);
+
+    lease->runs_to_decay = (uint32_t)min_u64(lease->runs_to_decay, lease->active_count);
+    for (; lease->runs_to_decay > 0 && !slice_is_over(); lease->runs_to_decay--) {
+        struct run *run = lease_rotate(lease);
+
+        if (run_is_cold(run))
+            recall_mark(&recall, run);
+        if (recall.count == RECALL_GROUP)
+            recall_collect(&recall);
+    }
+    recall_collect(&recall);
+    return lease->runs_to_decay == 0;
+}
+
+static void run_trim_live(struct heap *heap, struct run *run)
+{
+    for (uint32_t i = 0; i < run_capacity(run->kept->slot_size) && run->kept->active; i++) {
+        uint64_t offset = (uint64_t)run->kept->chunk * HEAP_CHUNK + (uint64_t)i * run->kept->slot_size;
+        struct slot slot = slot_of(run, i);
+        struct block *piece = NULL;
+
+        if (!slot.live || size_for_request(slot.requested, false) + HEAP_MIN_BLOCK > run->kept->slot_size ||
+            heap_find_at(heap, offset, &piece) != HEAP_OK || piece->state != BLOCK_RUN)
+            continue;
+
+        struct block *block = slot_adopt(&slot, piece);
+        if (block)
+            run_trim_adopted(heap, block);
+    }
+}
+
+void lease_trim_live(struct lease *lease)
+{
+    struct region *region = lease->attachment->region;
+
+    for (uint32_t left = lease->active_count; left > 0 && !state_journal_is_filling(); left--) {
+        struct run *run = lease_rotate(lease);
+
+        if (run->kept->slot_size > SIZE_CLASS_MAX)
+            run_trim_live(&region->heap, run);
+    }
+    decay_schedule(region);
+}

@@ -1,0 +1,57 @@
+/* A region is a heap as the service sees it: the allocator's heap with its files, its name, who may
+ * open it, and when it ends. */
+#pragma once
+
+#include "daemon/client.h"
+#include "daemon/watch.h"
+#include "heap/heap.h"
+
+enum region_lifetime { REGION_WHILE_USED, REGION_TEMPORARY, REGION_PERSISTENT };
+
+struct kept_region {
+    uint32_t serial; /* also the journal's id for its records */
+    uint32_t uid, gid, mode;
+    uint32_t lifetime;
+    uint64_t leased_allocs; /* by leases that have ended */
+    char name[NAME_SIZE];   /* empty once it is destroyed */
+};
+
+struct region {
+    struct kept_region *kept;
+    struct user *user;
+    struct heap heap;
+    struct kept_file contents, records;
+    uint32_t clients; /* attachments that are open, or being closed */
+    uint32_t pins;    /* whatever else counts as using it */
+    LIST_HEAD(, attachment) attachments;
+    LIST_HEAD(, name) names;
+    struct watch_list watches;
+    void *names_by_text;
+    uint32_t *runs_by_chunk;
+    uint32_t decays_due;
+    struct chore ending, decay;
+};
+
+enum access { ACCESS_READ = 4, ACCESS_WRITE = 2 };
+
+extern struct table regions;
+
+/* Where a region's records are mapped, for the journal to roll back before anything is restored. */
+unsigned char *regions_locate(void *context, uint32_t serial);
+/* Needs the attachments' accounts, which it charges. */
+bool regions_restore(void);
+
+bool region_allows(const struct region *region, const struct client *client, enum access access);
+/* Whether the client may know of it. */
+bool region_is_visible(const struct region *region, const struct client *client);
+struct region *region_find(uid_t uid, const char *name);
+/* Finds or makes the region that an Open asks for, and checks the access. NULL after a refusal. A
+ * new region must get an attachment or a pin, or be settled. */
+struct region *region_open(struct client *client, const Heapd__Open *open);
+/* Takes its name away at once. It ends with its last client. */
+void region_unlink(struct region *region);
+/* Ends the region by a chore, if its time has come. */
+void region_settle(struct region *region);
+
+bool handle_destroy(struct request *request, const Heapd__Path *path);
+bool handle_set_access(struct request *request, const Heapd__SetAccess *change);

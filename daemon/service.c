@@ -1,0 +1,71 @@
+/* Brings the parts of the daemon up in order. */
+#include "daemon/service.h"
+
+#include "daemon/connection.h"
+#include "daemon/reclaim.h"
+#include "daemon/recovery.h"
+#include "daemon/request.h"
+
+#include <locale.h>
+#include <systemd/sd-daemon.h>
+
+static bool is_stranded;
+
+void service_configure(const struct config *config)
+{
+    if (is_stranded)
+        return;
+    if (config) {
+        journal_save(&state.journal, &state.header->config, sizeof(*config));
+        state.header->config = *config;
+        state_commit();
+    }
+    log_set_level(state.header->config.log_level);
+    clients_configure();
+}
+
+/* Connections still need settings, which must not come from the state. */
+static void service_strand(void)
+{
+    static struct state_header stand_in;
+
+    log_line(LOG_CRIT, "%s", refusal.message);
+    sd_notifyf(false, "STATUS=%s", refusal.message);
+    config_init(&stand_in.config);
+    state.header = &stand_in;
+    requests_refuse_all();
+    is_stranded = true;
+}
+
+bool service_init(const struct config *config)
+{
+    bool restored = false;
+
+    chores_init();
+    decay_init();
+    if (!setlocale(LC_CTYPE, "C.UTF-8"))
+        return refuse_errno("load the C.UTF-8 locale");
+    if (!store_init() || !requests_init() || !connections_init())
+        return false;
+    if (!state_open(&restored)) {
+        if (refusal.error == HEAPD__ERROR__VERSION)
+            service_strand();
+        return is_stranded;
+    }
+    if (!config && !restored)
+        return refuse(HEAPD__ERROR__INVALID, "there are no earlier settings to fall back on");
+    if (!recovery_rebuild())
+        return false;
+    service_configure(config);
+    if (restored)
+        log_line(LOG_INFO, "took over the kept state");
+    return true;
+}
+
+void service_start(void)
+{
+    if (is_stranded)
+        store_wake_unclaimed();
+    else
+        recovery_finish();
+}

@@ -1,0 +1,73 @@
+/* Users: who a peer is, and what all of a user's clients have between them. All of it is derived. */
+#pragma once
+
+#include "daemon/log.h"
+#include "heap/account.h"
+
+#include <sys/queue.h>
+#include <sys/types.h>
+
+/* What the daemon spends, as it counts toward a user's cap. */
+enum {
+    COST_BLOCK = 64,
+    COST_RECORD = 512,
+    COST_CONNECTION = 16 << 10,
+    COST_HEAP = 64 << 10,
+};
+
+/* As the kernel reports them. */
+struct credentials {
+    pid_t pid;
+    uid_t uid;
+    gid_t *groups; /* the primary one first */
+    size_t group_count;
+};
+
+struct user {
+    uid_t uid;
+    struct account account;  /* blocks and guest pages */
+    struct account overhead; /* in bytes alone */
+    uint64_t cap;
+    uint64_t strangers; /* connections that have not said hello */
+    uint64_t clients, heaps, spaces, names, holds, watches, reserved;
+    struct log_limit log_limit;
+    uint32_t listed; /* scratch, for a listing */
+    SLIST_ENTRY(user) link;
+};
+
+/* The parents of every user's accounts. */
+extern struct everyone {
+    struct account account, overhead;
+    SLIST_HEAD(, user) users;
+} everyone;
+
+bool credentials_init(struct credentials *credentials, int socket);
+void credentials_deinit(struct credentials *credentials);
+bool credentials_have_group(const struct credentials *credentials, gid_t gid);
+
+/* Users last as long as the daemon. NULL after a refusal. */
+struct user *user_get(uid_t uid);
+/* All that counts toward a cap. */
+uint64_t accounts_spent(const struct account *account, const struct account *overhead);
+/* Bytes that the user may still allocate, under their cap and the daemon's. */
+uint64_t user_room(const struct user *user);
+/* Whether the daemon may spend this much more on the user. It may go a little over the cap, so that
+ * a user who is at it can still connect, look and free. */
+bool user_may_spend(const struct user *user, uint64_t bytes);
+/* Whether the user, who has `count` of something, may have another. */
+bool user_may_add(const struct user *user, uint64_t count, uint64_t limit, const char *what);
+
+static inline void user_spend(struct user *user, uint64_t bytes)
+{
+    account_charge(&user->overhead, bytes, 0);
+}
+
+static inline void user_unspend(struct user *user, uint64_t bytes)
+{
+    account_refund(&user->overhead, bytes, 0);
+}
+
+static inline uint64_t room_under(uint64_t limit, uint64_t used)
+{
+    return used < limit ? limit - used : 0;
+}

@@ -1,0 +1,65 @@
+/* Framing: each message is preceded by its length, a little-endian u32. */
+#pragma once
+
+#include "heapd.pb-c.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum {
+    PROTOCOL_VERSION = 1,
+    TOKEN_SIZE = 20,
+    NAME_SIZE = 64,
+    FRAME_HEADER = 4,
+    MAX_BATCH = 1024,
+    MAX_TRANSFER = 1 << 20,
+    MAX_REQUEST = MAX_TRANSFER + 4096,
+    MAX_REPLY = 256 << 20,
+    MAX_PIPELINE = 256,
+};
+
+/* Bytes from `start` to `end` are waiting. Zero is an empty buffer. */
+struct buffer {
+    unsigned char *data;
+    size_t start, end, capacity;
+};
+
+static inline size_t buffer_length(const struct buffer *buffer)
+{
+    return buffer->end - buffer->start;
+}
+
+/* Makes room for `size` more bytes after `end`. It may move the waiting bytes. */
+bool buffer_reserve(struct buffer *buffer, size_t size);
+bool buffer_append(struct buffer *buffer, const void *data, size_t size);
+void buffer_deinit(struct buffer *buffer);
+
+/* Memory for one decoded message, released all at once. Its size caps what a message can cost. */
+struct arena {
+    ProtobufCAllocator allocator;
+    unsigned char *data;
+    size_t used, size;
+    bool exhausted;
+};
+
+void arena_init(struct arena *arena, void *memory, size_t size);
+
+/* Appends a Heapd__Request or a Heapd__Reply. False if memory ran out. */
+bool frame_put(struct buffer *buffer, const ProtobufCMessage *envelope);
+
+enum frame_status { FRAME_READY, FRAME_PARTIAL, FRAME_TOO_LARGE };
+
+/* Takes the next whole frame. Its bytes stay valid until the buffer is written to. */
+enum frame_status frame_take(struct buffer *buffer, size_t max_size, ProtobufCBinaryData *frame);
+
+/* Empties the arena and decodes into it. `envelope` is an initialised Heapd__Request or
+ * Heapd__Reply; its body stays unset if it is of an unknown kind. False if the frame is malformed,
+ * or too large for the arena. */
+bool frame_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *envelope);
+
+/* Sends what the socket will take, with a descriptor unless that is -1. As send(2). */
+ssize_t buffer_send(struct buffer *buffer, int socket, int descriptor, int flags);
+/* Receives into the room after `end`. A descriptor that comes along replaces `*descriptor`. */
+ssize_t buffer_receive(struct buffer *buffer, int socket, int *descriptor, int flags);
