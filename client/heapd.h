@@ -295,8 +295,8 @@ typedef struct heapd_attachment_info {
     heapd_usage usage;
 } heapd_attachment_info;
 
-/* All that the caller may see: the heaps it may read and its own user's clients. Root, the
- * daemon's own user and the monitoring group see everything. */
+/* All that the caller may see: the heaps it may read and its own user's clients. Root and the
+ * monitoring group see everything. */
 typedef struct heapd_listing {
     heapd_user_info *users;
     heapd_client_info *clients;

@@ -4,10 +4,8 @@ pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL libuv libsyst
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(heapd_daemon STATIC ${sources})
-target_link_libraries(heapd_daemon PUBLIC heapd_heap heapd_proto PkgConfig::DAEMON_LIBRARIES)
+target_link_libraries(heapd_daemon PUBLIC heapd_guest heapd_heap heapd_proto PkgConfig::DAEMON_LIBRARIES)
 
 add_executable(heapd main.c)
 target_link_libraries(heapd PRIVATE heapd_daemon)
-target_compile_definitions(heapd PRIVATE
-    HEAPD_CONFIG_PATH="${CMAKE_INSTALL_FULL_SYSCONFDIR}/heapd.conf")
 install(TARGETS heapd)

@@ -39,7 +39,7 @@ struct attachment *attachment_open(struct client *client, struct region *region,
 {
     struct attachment *attachment;
 
-    LIST_FOREACH(attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client)
         if (attachment->region == region && attachment->kept->phase == ATTACHMENT_OPEN &&
             attachment->kept->read_only == read_only)
             return attachment;
@@ -54,18 +54,13 @@ struct attachment *attachment_open(struct client *client, struct region *region,
     return attachment;
 }
 
-/* The serial's low bits keep a handle that was closed from naming the row's next use. */
-uint32_t attachment_handle(const struct attachment *attachment)
+struct attachment *attachment_find(const struct request *request, uint32_t handle,
+                                   enum access access)
 {
-    return attachment->kept->serial * TABLE_ROWS + attachment_id(attachment);
-}
-
-struct attachment *attachment_find(const struct request *request, uint32_t handle, enum access access)
-{
-    struct attachment *attachment = table_find(&attachments, handle % TABLE_ROWS);
+    struct attachment *attachment = table_find_key(&attachments, handle);
 
     if (!attachment || attachment->client != request->client ||
-        attachment_handle(attachment) != handle || attachment->kept->phase != ATTACHMENT_OPEN)
+        attachment->kept->phase != ATTACHMENT_OPEN)
         refuse(HEAPD__ERROR__INVALID, "%u is not the handle of a heap that this client has open",
                handle);
     else if (access == ACCESS_WRITE && attachment->kept->read_only)
@@ -110,7 +105,8 @@ void attachment_settle(struct attachment *attachment)
 {
     uint32_t phase = attachment->kept->phase;
 
-    if (phase == ATTACHMENT_CLOSING || (phase == ATTACHMENT_CLOSED && !attachment_owner(attachment)->first))
+    if (phase == ATTACHMENT_CLOSING ||
+        (phase == ATTACHMENT_CLOSED && !attachment_owner(attachment)->first))
         chore_queue(&attachment->chore, attachment_step);
 }
 
@@ -140,7 +136,7 @@ bool handle_open(struct request *request, const Heapd__Open *open)
     }
 
     Heapd__Opened opened = HEAPD__OPENED__INIT;
-    opened.heap = attachment_handle(attachment);
+    opened.heap = table_key(&attachments, attachment);
     opened.reserved = region->contents.size;
     opened.header_size = region->heap.header_size;
     opened.debug = region->heap.header->debug != 0;

@@ -4,7 +4,11 @@
 
 #include "daemon/region.h"
 
-enum attachment_phase { ATTACHMENT_OPEN, ATTACHMENT_CLOSING, ATTACHMENT_CLOSED };
+enum attachment_phase {
+    ATTACHMENT_OPEN,
+    ATTACHMENT_CLOSING,
+    ATTACHMENT_CLOSED
+};
 
 struct kept_attachment {
     uint32_t serial;
@@ -52,10 +56,10 @@ bool attachments_restore(void);
 
 /* The client's open attachment with this access, or a new one. NULL after a refusal. */
 struct attachment *attachment_open(struct client *client, struct region *region, bool read_only);
-/* The number that its client names it by. */
-uint32_t attachment_handle(const struct attachment *attachment);
-/* The attachment that a request names, if it has the access. NULL after a refusal. */
-struct attachment *attachment_find(const struct request *request, uint32_t handle, enum access access);
+/* The attachment that a request names by its table_key, if it has the access. NULL after a refusal.
+ */
+struct attachment *attachment_find(const struct request *request, uint32_t handle,
+                                   enum access access);
 /* Starts the chore that reclaims what it has. Does nothing if it is not open. */
 void attachment_close(struct attachment *attachment);
 /* Removes a closed attachment by a chore, if it owns nothing. */

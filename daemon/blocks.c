@@ -11,12 +11,15 @@
 #include <inttypes.h>
 
 /* Copying more in the loop would stall the other clients. */
-enum { MAX_MOVE = 32 << 20 };
+enum {
+    MAX_MOVE = 32 << 20
+};
 
 static bool block_admit(struct attachment *attachment, const struct heap_request *wanted)
 {
     uint64_t total = 0;
-    heap_status status = heap_measure(&attachment->region->heap, wanted->size, wanted->alignment, &total);
+    heap_status status =
+        heap_measure(&attachment->region->heap, wanted->size, wanted->alignment, &total);
 
     return status == HEAP_OK ? quota_admit(attachment->client, total)
                              : refuse_heap_status(attachment->region, status, wanted->size);
@@ -124,7 +127,8 @@ bool handle_allocate_batch(struct request *request, const Heapd__AllocateBatch *
         const struct block *block = hopeless ? NULL : block_new(attachment, &wanted);
         refs[i] = block ? block_ref(block) : 0;
         errors[i] = block ? HEAPD__ERROR__OK : hopeless ? shortage : (uint8_t)refusal.error;
-        if (!hopeless && (errors[i] == HEAPD__ERROR__QUOTA || errors[i] == HEAPD__ERROR__HEAP_FULL)) {
+        if (!hopeless &&
+            (errors[i] == HEAPD__ERROR__QUOTA || errors[i] == HEAPD__ERROR__HEAP_FULL)) {
             smallest_refused = wanted.size;
             shortage = errors[i];
         }
@@ -176,7 +180,8 @@ static struct block *block_find_to_resize(struct attachment *attachment, struct 
 
     if (!block || !block->first_hold)
         return block;
-    refuse(HEAPD__ERROR__HELD, "the block at offset %" PRIu64 " is held, so it cannot be reallocated",
+    refuse(HEAPD__ERROR__HELD,
+           "the block at offset %" PRIu64 " is held, so it cannot be reallocated",
            block_offset(block));
     return NULL;
 }
@@ -222,15 +227,27 @@ static bool block_move(struct request *request, struct attachment *attachment, u
 bool handle_reallocate(struct request *request, const Heapd__Reallocate *reallocate)
 {
     struct attachment *attachment = attachment_find(request, reallocate->heap, ACCESS_WRITE);
-    struct block *block = attachment ? block_find_to_resize(attachment, TARGET_OF(reallocate)) : NULL;
+    struct block *block =
+        attachment ? block_find_to_resize(attachment, TARGET_OF(reallocate)) : NULL;
 
     if (!block)
         return false;
     if (reallocate->size > HEAP_MAX_REQUEST)
         return refuse_heap_status(attachment->region, HEAP_OVERFLOW, reallocate->size);
     if (reallocate->size == 0) {
+        Heapd__Block nothing = HEAPD__BLOCK__INIT;
+
         block_free(attachment->region, block);
-        return true;
+        return request_answer(request, HEAPD__REPLY__BODY_BLOCK, &nothing.base);
+    }
+    if (reallocate->size > block_size(block) + quota_room(request->client)) {
+        uint64_t ref = block_ref(block);
+
+        quota_make_room(request->client,
+                        size_for_request(reallocate->size, true) - block_size(block));
+        block = block_find_to_resize(attachment, (struct target){.ref = ref});
+        if (!block)
+            return false;
     }
     /* A shared block stays shared when it moves, which a client could not do in one step. */
     if (block_resize(attachment, block, reallocate->size) ||

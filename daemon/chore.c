@@ -6,7 +6,9 @@
 
 #include <uv.h>
 
-enum { SLICE_MS = 10 };
+enum {
+    SLICE_MS = 10
+};
 
 static TAILQ_HEAD(, chore) queue = TAILQ_HEAD_INITIALIZER(queue);
 static uv_idle_t idle;

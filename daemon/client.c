@@ -70,7 +70,7 @@ void clients_configure(void)
     struct client *client;
     struct user *user;
 
-    SLIST_FOREACH(user, &everyone.users, link)
+    SLIST_FOREACH (user, &everyone.users, link)
         user->cap = config_quotas_for(&state.header->config, user->uid, NULL, 0).user;
     table_for_each (client, &clients)
         if (!client->kept->ended)
@@ -109,7 +109,7 @@ void client_end(struct client *client)
     client_log(client, LOG_DEBUG, "ended with %s charged", size_format(client->account.bytes).text);
     STATE_SET(kept->ended, true);
     STATE_SET(kept->since_ms, now_ms());
-    LIST_FOREACH(attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client)
         attachment_close(attachment);
     state_commit();
 
@@ -120,7 +120,7 @@ void client_end(struct client *client)
     if (kept->reply.size)
         state_discard_reply(table_index(&clients, client));
     if (client->lifeline)
-        store_forget("client", kept->serial);
+        store_forget("client", table_key(&clients, client));
     connection_release(client->lifeline);
     connection_release(client->resumed);
     client->lifeline = client->resumed = NULL;
@@ -142,9 +142,9 @@ bool clients_restore(void)
             return false;
         client_join_user(client, user);
 
-        int socket = client->kept->ended ? -1 : store_claim("client", client->kept->serial);
-        if (socket >= 0 && !(credentials_init(&client->credentials, socket) &&
-                             connection_restore(client, socket)))
+        int socket = client->kept->ended ? -1 : store_claim("client", table_key(&clients, client));
+        if (socket >= 0 &&
+            !(credentials_init(&client->credentials, socket) && connection_restore(client, socket)))
             return false;
     }
     return true;
@@ -198,7 +198,8 @@ static bool client_admissible(const struct connection *connection, const Heapd__
                       "a quota of %s was asked for, and user %u may ask for %s at most; the "
                       "administrator can allow more in heapd.conf",
                       size_format(hello->quota).text, user->uid, size_format(most).text);
-    return user_may_add(user, user->clients, state.header->config.limits.connections, "connections");
+    return user_may_add(user, user->clients, state.header->config.limits.connections,
+                        "connections");
 }
 
 static struct client *client_new(struct connection *connection, const Heapd__Hello *hello)
@@ -210,7 +211,7 @@ static struct client *client_new(struct connection *connection, const Heapd__Hel
 
     struct kept_client *kept = client->kept;
     if ((getrandom(kept->secret, sizeof(kept->secret), 0) < 0 && !refuse_errno("make a token")) ||
-        !store_keep("client", kept->serial, connection->socket)) {
+        !store_keep("client", table_key(&clients, client), connection->socket)) {
         table_remove(&clients, client);
         return NULL;
     }
@@ -279,13 +280,6 @@ bool handle_hello(struct request *request, const Heapd__Hello *hello)
     state_commit();
     request->client = client;
     return handle_status(request);
-}
-
-bool handle_goodbye(struct request *request)
-{
-    client_end(request->client);
-    request->client = NULL;
-    return true;
 }
 
 bool handle_sync(struct request *request)

@@ -56,6 +56,5 @@ bool client_is_root(const struct client *client);
 PRINTF_LIKE(3) void client_log(struct client *client, int priority, const char *format, ...);
 
 bool handle_hello(struct request *request, const Heapd__Hello *hello);
-bool handle_goodbye(struct request *request);
 bool handle_sync(struct request *request);
 bool handle_status(struct request *request);

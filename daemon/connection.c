@@ -118,7 +118,8 @@ static struct connection *connection_new(int socket, struct user *user)
         refuse_errno("take a connection");
         return NULL;
     }
-    *connection = (struct connection){.socket = socket, .process = -1, .descriptor = -1, .user = user};
+    *connection =
+        (struct connection){.socket = socket, .process = -1, .descriptor = -1, .user = user};
     if (!poll_init(connection, &connection->socket_poll, socket)) {
         free(connection);
         return NULL;
@@ -162,8 +163,9 @@ void connection_accept(int socket)
 {
     struct credentials peer = {0};
     struct user *user = credentials_init(&peer, socket) ? user_get(peer.uid) : NULL;
-    bool admitted = user && user_may_add(user, user->strangers, state.header->config.limits.connections,
-                                         "connections that have not said hello");
+    bool admitted =
+        user && user_may_add(user, user->strangers, state.header->config.limits.connections,
+                             "connections that have not said hello");
     struct connection *connection = admitted ? connection_new(socket, user) : NULL;
 
     if (!connection) {
@@ -175,7 +177,8 @@ void connection_accept(int socket)
     connection->stranger = true;
     user->strangers++;
     if (!connection_watch_process(connection, peer.pid)) {
-        connection_log_refusal(connection, refusal.error == HEAPD__ERROR__GONE ? LOG_DEBUG : LOG_ERR);
+        connection_log_refusal(connection,
+                               refusal.error == HEAPD__ERROR__GONE ? LOG_DEBUG : LOG_ERR);
         socket_send_refusal(socket);
         connection_release(connection);
     }
@@ -218,9 +221,11 @@ bool connection_attach(struct connection *connection, int descriptor)
 {
     int unread = 0;
 
-    if (connection->sent_descriptor && (ioctl(connection->socket, SIOCOUTQ, &unread) < 0 || unread > 1)) {
+    if (connection->sent_descriptor &&
+        (ioctl(connection->socket, SIOCOUTQ, &unread) < 0 || unread > 1)) {
         close(descriptor);
-        return refuse(HEAPD__ERROR__BUSY, "read every earlier reply before asking for a descriptor");
+        return refuse(HEAPD__ERROR__BUSY,
+                      "read every earlier reply before asking for a descriptor");
     }
     connection->descriptor = descriptor;
     connection->sent_descriptor = true;

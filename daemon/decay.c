@@ -9,7 +9,9 @@
 
 /* One tick to see how things stand, one to see that they have not changed, and one for a client
  * that was in the middle of a free. */
-enum { DECAY_TICKS = 3 };
+enum {
+    DECAY_TICKS = 3
+};
 
 static uv_timer_t timer;
 
@@ -20,7 +22,8 @@ static bool lease_decay(struct lease *lease)
     if (!lease_recall_cold(lease))
         return false;
     if (!lease->active_count)
-        kept_file_discard(&lease->file, sizeof(struct lease_page), lease->used_words * sizeof(uint64_t));
+        kept_file_discard(&lease->file, sizeof(struct lease_page),
+                          lease->used_words * sizeof(uint64_t));
     return true;
 }
 
@@ -29,7 +32,7 @@ static bool region_decay(struct chore *chore)
     struct region *region = CONTAINER_OF(chore, struct region, decay);
     const struct attachment *attachment;
 
-    LIST_FOREACH(attachment, &region->attachments, of_region)
+    LIST_FOREACH (attachment, &region->attachments, of_region)
         if (attachment->lease && !lease_decay(attachment->lease))
             return false;
     return heap_discard_free(&region->heap);
@@ -52,7 +55,7 @@ static void on_tick(uv_timer_t *handle)
     struct lease *lease;
 
     (void)handle;
-    LIST_FOREACH(lease, &leases, link)
+    LIST_FOREACH (lease, &leases, link)
         lease_tick(lease);
     table_for_each (region, &regions) {
         if (!region->decays_due)

@@ -135,7 +135,8 @@ static struct block *hold_admit(struct attachment *attachment, struct block *blo
     uint64_t pledge = pledge_for(attachment, block);
     uint64_t ref = block_ref(block);
 
-    if (!user_may_add(client->user, client->user->holds, state.header->config.limits.holds, "holds"))
+    if (!user_may_add(client->user, client->user->holds, state.header->config.limits.holds,
+                      "holds"))
         return NULL;
     if (!pledge || quota_room(client) >= client->pledged + pledge)
         return block;
@@ -172,7 +173,8 @@ bool handle_hold(struct request *request, const Heapd__Target *target)
 {
     struct attachment *attachment = attachment_find(request, target->heap, ACCESS_READ);
 
-    return attachment && hold_answer(request, attachment, target_find(attachment, TARGET_OF(target)));
+    return attachment &&
+           hold_answer(request, attachment, target_find(attachment, TARGET_OF(target)));
 }
 
 bool handle_release(struct request *request, const Heapd__Target *target)

@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { STAT_BLOCK = 512 };
+enum {
+    STAT_BLOCK = 512
+};
 
 static void *map(uint64_t size, int flags, int descriptor)
 {
@@ -47,7 +49,7 @@ static bool memfd_prepare(int descriptor, uint64_t size)
            refuse_errno("size and seal shared memory");
 }
 
-bool kept_file_create(struct kept_file *file, const char *kind, uint32_t serial, uint64_t size)
+bool kept_file_create(struct kept_file *file, const char *kind, uint32_t key, uint64_t size)
 {
     char name[32];
 
@@ -58,28 +60,28 @@ bool kept_file_create(struct kept_file *file, const char *kind, uint32_t serial,
         return refuse_errno("create shared memory");
 
     void *base = memfd_prepare(descriptor, size) ? map(size, MAP_SHARED, descriptor) : NULL;
-    if (!base || !store_keep(kind, serial, descriptor)) {
+    if (!base || !store_keep(kind, key, descriptor)) {
         sparse_free(base, size);
         close(descriptor);
         return false;
     }
-    *file = (struct kept_file){base, size, kind, serial, descriptor};
+    *file = (struct kept_file){base, size, kind, key, descriptor};
     return true;
 }
 
-bool kept_file_claim(struct kept_file *file, const char *kind, uint32_t serial)
+bool kept_file_claim(struct kept_file *file, const char *kind, uint32_t key)
 {
-    int descriptor = store_claim(kind, serial);
+    int descriptor = store_claim(kind, key);
     struct stat status;
 
     if (descriptor < 0)
-        return refuse(HEAPD__ERROR__NOT_FOUND, "the descriptor store has no %s file %u", kind, serial);
+        return refuse(HEAPD__ERROR__NOT_FOUND, "the descriptor store has no %s file %u", kind, key);
     if (fstat(descriptor, &status) < 0)
         return refuse_errno("look at a stored file");
 
     void *base = map((uint64_t)status.st_size, MAP_SHARED, descriptor);
     if (base)
-        *file = (struct kept_file){base, (uint64_t)status.st_size, kind, serial, descriptor};
+        *file = (struct kept_file){base, (uint64_t)status.st_size, kind, key, descriptor};
     return base;
 }
 
@@ -88,7 +90,7 @@ void kept_file_destroy(struct kept_file *file)
     if (!file->base)
         return;
     munmap(file->base, file->size);
-    store_forget(file->kind, file->serial);
+    store_forget(file->kind, file->key);
     close(file->descriptor);
     *file = (struct kept_file){0};
 }

@@ -10,7 +10,10 @@
 /* Sums of these must stay exact in JSON, whatever a client writes. */
 #define MAX_THREAD_ALLOCS (UINT64_C(1) << 42)
 
-enum { MIN_WORDS = 1 << 17, LARGE_RUN_WORDS = 4 };
+enum {
+    MIN_WORDS = 1 << 17,
+    LARGE_RUN_WORDS = 4
+};
 
 struct lease_list leases;
 
@@ -29,7 +32,8 @@ static uint32_t run_word_count(uint32_t slot_size)
 
 static uint64_t run_cost(uint32_t slot_size)
 {
-    return sizeof(struct kept_run) + sizeof(struct run) + run_word_count(slot_size) * sizeof(uint64_t);
+    return sizeof(struct kept_run) + sizeof(struct run) +
+           run_word_count(slot_size) * sizeof(uint64_t);
 }
 
 static uint32_t *run_chunk_entry(const struct run *run)
@@ -39,7 +43,8 @@ static uint32_t *run_chunk_entry(const struct run *run)
 
 struct run *run_at(const struct region *region, uint64_t offset)
 {
-    uint32_t index = offset < region->contents.size ? region->runs_by_chunk[offset / HEAP_CHUNK] : 0;
+    uint32_t index =
+        offset < region->contents.size ? region->runs_by_chunk[offset / HEAP_CHUNK] : 0;
 
     return index ? (struct run *)runs.live + index : NULL;
 }
@@ -140,7 +145,8 @@ static void lease_link(struct lease *lease, struct attachment *attachment)
 {
     lease->attachment = attachment;
     lease->page = (struct lease_page *)lease->file.base;
-    lease->word_count = (uint32_t)((lease->file.size - sizeof(struct lease_page)) / sizeof(uint64_t));
+    lease->word_count =
+        (uint32_t)((lease->file.size - sizeof(struct lease_page)) / sizeof(uint64_t));
     lease->used_words = 1;
     TAILQ_INIT(&lease->active);
     for (unsigned kind = 0; kind < RUN_KINDS; kind++)
@@ -150,8 +156,8 @@ static void lease_link(struct lease *lease, struct attachment *attachment)
     user_spend(attachment->client->user, COST_CONNECTION);
 }
 
-/* There are words for the quota in the smallest blocks many times over, since each kind of run keeps
- * its own. They cost nothing until they are used. */
+/* There are words for the quota in the smallest blocks many times over, since each kind of run
+ * keeps its own. They cost nothing until they are used. */
 static bool lease_new(struct attachment *attachment)
 {
     uint64_t words = min_u64(attachment->client->quota, attachment->region->contents.size) / 4;
@@ -164,7 +170,7 @@ static bool lease_new(struct attachment *attachment)
     struct lease *lease = calloc(1, sizeof(*lease));
     if (!lease)
         return refuse_errno("make a lease");
-    if (!kept_file_create(&lease->file, "lease", attachment->kept->serial, size)) {
+    if (!kept_file_create(&lease->file, "lease", table_key(&attachments, attachment), size)) {
         free(lease);
         return false;
     }
@@ -187,7 +193,7 @@ static bool lease_restore(struct attachment *attachment)
 
     if (!lease)
         return refuse_errno("restore a lease");
-    if (!kept_file_claim(&lease->file, "lease", attachment->kept->serial)) {
+    if (!kept_file_claim(&lease->file, "lease", table_key(&attachments, attachment))) {
         free(lease);
         return false;
     }
@@ -239,7 +245,8 @@ static void run_adopt_shared(struct run *run)
         uint32_t end = piece_first_slot(piece) + piece_slots(piece);
 
         for (uint32_t i = piece_first_slot(piece); i < end && !adopted; i++) {
-            if ((atomic_load_explicit(&run->words[i], memory_order_relaxed) & WORD_SHARED) != WORD_SHARED)
+            if ((atomic_load_explicit(&run->words[i], memory_order_relaxed) & WORD_SHARED) !=
+                WORD_SHARED)
                 continue;
 
             struct slot slot = slot_of(run, i);
@@ -256,7 +263,7 @@ static void lease_remove(struct lease *lease)
     struct run *run;
 
     for (unsigned kind = 0; kind < RUN_KINDS; kind++) {
-        TAILQ_FOREACH(run, &lease->spares[kind], link) {
+        TAILQ_FOREACH (run, &lease->spares[kind], link) {
             user_unspend(attachment->client->user, run_cost(run->kept->slot_size));
             table_remove(&runs, run);
         }

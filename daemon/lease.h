@@ -11,7 +11,9 @@
 #include "proto/lease_page.h"
 
 /* One for each size class, and one for all larger slots. */
-enum { RUN_KINDS = SIZE_CLASSES + 1 };
+enum {
+    RUN_KINDS = SIZE_CLASSES + 1
+};
 
 /* A row outlasts its run: it keeps its words, for the next run of its kind. */
 struct kept_run {
@@ -28,8 +30,8 @@ struct run {
     struct kept_run *kept;
     struct lease *lease;
     _Atomic uint64_t *words;
-    uint64_t checksum; /* of its words, at the last decay */
-    bool has_room;     /* it may have vacant slots or holes */
+    uint64_t checksum;     /* of its words, at the last decay */
+    bool has_room;         /* it may have vacant slots or holes */
     TAILQ_ENTRY(run) link; /* among the active, or the spares of its kind */
     LIST_ENTRY(run) room_link;
 };

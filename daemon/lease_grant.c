@@ -9,7 +9,10 @@
 #include <inttypes.h>
 
 /* A grant takes at most this part of the quota that is left, so that other sizes get some too. */
-enum { ROOM_SHARE = 8, MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED };
+enum {
+    ROOM_SHARE = 8,
+    MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED
+};
 
 struct grant {
     struct lease *lease;
@@ -23,7 +26,8 @@ struct grant {
 
 static bool slot_is_vacant(const struct run *run, uint32_t index)
 {
-    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) == WORD_VACANT;
+    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) ==
+           WORD_VACANT;
 }
 
 static uint32_t run_count_vacant(const struct heap *heap, const struct run *run)
@@ -65,9 +69,9 @@ static void grant_refill(struct grant *grant)
 
     for (int tries = 0; run && grant_is_short(grant) && tries < MAX_RUNS_TRIED; tries++) {
         struct run *next = LIST_NEXT(run, room_link);
-        uint32_t claimed = run_claim(grant->heap, run_first_piece(grant->heap, run->kept->chunk),
-                                     (uint32_t)min_u64(grant->affordable, HEAP_CHUNK),
-                                     run_clear_words, run);
+        uint32_t claimed =
+            run_claim(grant->heap, run_first_piece(grant->heap, run->kept->chunk),
+                      (uint32_t)min_u64(grant->affordable, HEAP_CHUNK), run_clear_words, run);
         uint32_t vacant = run_count_vacant(grant->heap, run);
 
         if (vacant)
@@ -151,7 +155,8 @@ static bool slot_size_is_valid(uint64_t size)
 {
     return (size >= HEAP_MIN_BLOCK && size <= LEASE_MAX_BLOCK &&
             size_for_request(size - HEAP_HEADER, false) == size) ||
-           refuse(HEAPD__ERROR__INVALID, "%" PRIu64 " is not the size of a block that can be leased", size);
+           refuse(HEAPD__ERROR__INVALID,
+                  "%" PRIu64 " is not the size of a block that can be leased", size);
 }
 
 static uint64_t slots_affordable(const struct client *client, uint32_t slot_size)
@@ -168,7 +173,8 @@ bool handle_lease(struct request *request, const Heapd__Lease *wanted)
     if (!attachment || !slot_size_is_valid(wanted->block_size))
         return false;
     if (!attachment->lease || attachment->region->heap.header->debug)
-        return refuse(HEAPD__ERROR__UNSUPPORTED, "leases need map_lease first, and no debug heap has any");
+        return refuse(HEAPD__ERROR__UNSUPPORTED,
+                      "leases need map_lease first, and no debug heap has any");
 
     struct grant grant = {.lease = attachment->lease,
                           .heap = &attachment->region->heap,

@@ -10,8 +10,8 @@ static bool slot_hand_back(struct region *region, uint64_t ref)
 {
     struct slot slot = slot_read_shared(region, ref);
 
-    if (!slot.live || word_state(slot.word) != WORD_SHARED || slot.run->kept->slot_size > SIZE_CLASS_MAX ||
-        heap_find(&region->heap, ref) ||
+    if (!slot.live || word_state(slot.word) != WORD_SHARED ||
+        slot.run->kept->slot_size > SIZE_CLASS_MAX || heap_find(&region->heap, ref) ||
         !atomic_compare_exchange_strong(&slot.run->words[slot.index], &slot.word,
                                         slot.word & ~(uint64_t)WORD_STATE_MASK))
         return false;
@@ -27,7 +27,8 @@ static void queue_serve(struct lease *lease, uint64_t ref)
     bool replayed = lease->replayed > 0;
 
     lease->replayed -= replayed;
-    if (slot_hand_back(attachment->region, ref) || target_free(attachment, (struct target){.ref = ref}) ||
+    if (slot_hand_back(attachment->region, ref) ||
+        target_free(attachment, (struct target){.ref = ref}) ||
         (replayed && refusal.error == HEAPD__ERROR__STALE))
         return;
     client_log(attachment->client, LOG_WARNING, "a queued free was refused: %s", refusal.message);
@@ -61,7 +62,7 @@ void leases_drain_own(struct client *client)
 {
     const struct attachment *attachment;
 
-    LIST_FOREACH(attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client)
         if (attachment->lease)
             lease_drain(attachment->lease);
 }
@@ -70,7 +71,7 @@ void leases_drain_region(struct region *region)
 {
     const struct attachment *attachment;
 
-    LIST_FOREACH(attachment, &region->attachments, of_region)
+    LIST_FOREACH (attachment, &region->attachments, of_region)
         if (attachment->lease)
             lease_drain(attachment->lease);
 }
@@ -79,7 +80,7 @@ void leases_drain_all(void)
 {
     struct lease *lease;
 
-    LIST_FOREACH(lease, &leases, link)
+    LIST_FOREACH (lease, &leases, link)
         lease_drain(lease);
 }
 
@@ -88,7 +89,7 @@ void leases_wake(struct client *client)
     const struct attachment *attachment;
 
     leases_drain_own(client);
-    LIST_FOREACH(attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client)
         if (attachment->lease)
             decay_schedule_lease(attachment->lease);
 }

@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 /* One barrier serves this many runs. */
-enum { RECALL_GROUP = 128 };
+enum {
+    RECALL_GROUP = 128
+};
 
 struct recall {
     struct lease *lease;
@@ -60,7 +62,8 @@ static void recall_mark(struct recall *recall, struct run *run)
 
 static bool slot_is_back(const struct run *run, const struct takers *takers, uint32_t index)
 {
-    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) == WORD_VACANT &&
+    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) ==
+               WORD_VACANT &&
            !takers_include(takers, run, index);
 }
 
@@ -85,7 +88,8 @@ void run_release_slots(struct run *run, const struct takers *takers, bool everyt
 {
     struct region *region = run->lease->attachment->region;
 
-    for (struct block *piece = run_first_piece(&region->heap, run->kept->chunk), *next; piece; piece = next) {
+    for (struct block *piece = run_first_piece(&region->heap, run->kept->chunk), *next; piece;
+         piece = next) {
         next = run_next_piece(&region->heap, piece);
         if (everything)
             heap_free(&region->heap, piece);
@@ -129,7 +133,7 @@ void leases_recall_region(struct region *region)
     const struct attachment *attachment;
 
     leases_drain_region(region);
-    LIST_FOREACH(attachment, &region->attachments, of_region)
+    LIST_FOREACH (attachment, &region->attachments, of_region)
         if (attachment->lease)
             lease_recall(attachment->lease, UINT64_MAX);
 }
@@ -165,11 +169,13 @@ bool lease_recall_cold(struct lease *lease)
 static void run_trim_live(struct heap *heap, struct run *run)
 {
     for (uint32_t i = 0; i < run_capacity(run->kept->slot_size) && run->kept->active; i++) {
-        uint64_t offset = (uint64_t)run->kept->chunk * HEAP_CHUNK + (uint64_t)i * run->kept->slot_size;
+        uint64_t offset =
+            (uint64_t)run->kept->chunk * HEAP_CHUNK + (uint64_t)i * run->kept->slot_size;
         struct slot slot = slot_of(run, i);
         struct block *piece = NULL;
 
-        if (!slot.live || size_for_request(slot.requested, false) + HEAP_MIN_BLOCK > run->kept->slot_size ||
+        if (!slot.live ||
+            size_for_request(slot.requested, false) + HEAP_MIN_BLOCK > run->kept->slot_size ||
             heap_find_at(heap, offset, &piece) != HEAP_OK || piece->state != BLOCK_RUN)
             continue;
 

@@ -49,7 +49,8 @@ struct block *slot_adopt(const struct slot *slot, struct block *piece)
     struct heap *heap = &run->lease->attachment->region->heap;
     uint64_t expected = slot->word;
 
-    if (!atomic_compare_exchange_strong(&run->words[slot->index], &expected, expected | WORD_ADOPTED))
+    if (!atomic_compare_exchange_strong(&run->words[slot->index], &expected,
+                                        expected | WORD_ADOPTED))
         return NULL;
 
     /* An unshared slot's generation may be that of a ref to its earlier life. */

@@ -10,7 +10,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { ACCEPTS_PER_TURN = 16 };
+enum {
+    ACCEPTS_PER_TURN = 16
+};
 
 static uv_poll_t poll_handle;
 static int listener = -1;
@@ -76,7 +78,8 @@ static bool listener_bind(const char *path)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     if (!path[0] || strlen(path) >= sizeof(address.sun_path))
-        return refuse(HEAPD__ERROR__INVALID, "a socket's path must have 1 to %zu bytes, and %s has %zu",
+        return refuse(HEAPD__ERROR__INVALID,
+                      "a socket's path must have 1 to %zu bytes, and %s has %zu",
                       sizeof(address.sun_path) - 1, path, strlen(path));
     memcpy(address.sun_path, path, strlen(path));
     if (!path_clear(&address))

@@ -5,7 +5,10 @@
 #include "daemon/request.h"
 
 /* Clients that have ended are without number, so a listing stops here. Its totals stay exact. */
-enum { MAX_LISTED = 1 << 15, ROW_ROOM = 256 };
+enum {
+    MAX_LISTED = 1 << 15,
+    ROW_ROOM = 256
+};
 
 struct listing {
     const struct client *caller;
@@ -76,7 +79,7 @@ static void listing_add_client(struct listing *listing, const struct client *cli
     Heapd__Usage usage = HEAPD__USAGE__INIT;
     const struct attachment *attachment;
 
-    LIST_FOREACH(attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client)
         usage_add(&usage, attachment);
     usage.charged = client->account.bytes;
     total->held += usage.held;
@@ -131,7 +134,7 @@ static void listing_add_region(struct listing *listing, const struct region *reg
     info->committed = region->heap.header->committed;
     info->resident = kept_file_resident(&region->contents);
     info->usage = usage_new(listing);
-    LIST_FOREACH(attachment, &region->attachments, of_region) {
+    LIST_FOREACH (attachment, &region->attachments, of_region) {
         usage_add(info->usage, attachment);
         listing_add_attachment(listing, attachment);
     }
@@ -157,9 +160,10 @@ static void listing_fill(struct listing *listing)
     message->heaps = listing_take(listing, MAX_LISTED * sizeof(void *));
     message->attachments = listing_take(listing, MAX_LISTED * sizeof(void *));
 
-    SLIST_FOREACH(user, &everyone.users, link) {
+    SLIST_FOREACH (user, &everyone.users, link) {
         user->listed = 0;
-        if (listing_shows_user(listing, user) && user_is_present(user) && message->n_users < MAX_LISTED)
+        if (listing_shows_user(listing, user) && user_is_present(user) &&
+            message->n_users < MAX_LISTED)
             listing_add_user(listing, user);
     }
     for (uint32_t ended = 0; ended <= 1; ended++)

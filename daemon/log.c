@@ -10,7 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_INTERVAL_MS = 1000, LINE_BURST = 20 };
+enum {
+    LINE_INTERVAL_MS = 1000,
+    LINE_BURST = 20
+};
 
 struct refusal refusal;
 
@@ -52,7 +55,8 @@ bool log_admit(struct log_limit *limit, int priority)
         limit->dropped++;
         return false;
     }
-    limit->busy_until_ms = (limit->busy_until_ms > now ? limit->busy_until_ms : now) + LINE_INTERVAL_MS;
+    limit->busy_until_ms =
+        (limit->busy_until_ms > now ? limit->busy_until_ms : now) + LINE_INTERVAL_MS;
     if (limit->dropped)
         log_line(priority, "%" PRIu64 " lines about this user were dropped", limit->dropped);
     limit->dropped = 0;

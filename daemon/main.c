@@ -13,7 +13,10 @@
 #include <unistd.h>
 #include <uv.h>
 
-enum { EXIT_USAGE = 2 };
+enum {
+    EXIT_USAGE = 2,
+    BARRIER_US = 1000000
+};
 
 static const char usage[] =
     "Usage: heapd [OPTION]...\n"
@@ -24,7 +27,7 @@ static const char usage[] =
     "  --config FILE        read the settings from FILE, and again on SIGHUP\n"
     "  --client-quota SIZE  each client's quota, such as 64M, whatever FILE's default is\n"
     "  --user-quota SIZE    each user's cap, such as 4G, whatever FILE's default is\n"
-    "  --check-config       check the settings, and exit\n"
+    "  --check-config       check FILE, or /etc/heapd/heapd.conf, and exit\n"
     "  --help, --version\n";
 
 static struct options {
@@ -53,10 +56,14 @@ static uint64_t quota_parse(const char *option, const char *text)
 static void options_parse(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"socket", required_argument, NULL, 's'},       {"config", required_argument, NULL, 'c'},
-        {"client-quota", required_argument, NULL, 'q'}, {"user-quota", required_argument, NULL, 'u'},
-        {"check-config", no_argument, NULL, 'k'},       {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},            {0},
+        {"socket", required_argument, NULL, 's'},
+        {"config", required_argument, NULL, 'c'},
+        {"client-quota", required_argument, NULL, 'q'},
+        {"user-quota", required_argument, NULL, 'u'},
+        {"check-config", no_argument, NULL, 'k'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {0},
     };
 
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
@@ -78,7 +85,7 @@ static void options_parse(int argc, char **argv)
             exit_with(stderr, usage, EXIT_USAGE);
     }
     if (options.check_config && !options.config)
-        options.config = optind < argc ? argv[optind++] : HEAPD_CONFIG_PATH;
+        options.config = optind < argc ? argv[optind++] : "/etc/heapd/heapd.conf";
     if (optind < argc)
         exit_with(stderr, usage, EXIT_USAGE);
 }
@@ -190,5 +197,6 @@ int main(int argc, char **argv)
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     sd_notify(false, "STOPPING=1");
     listener_close();
+    sd_notify_barrier(false, BARRIER_US);
     return EXIT_SUCCESS;
 }

@@ -38,7 +38,8 @@ static struct block *name_block(const struct name *name)
 }
 
 /* Leaves the checked text in `key`. NULL after a refusal. */
-static struct name *name_find(struct region *region, ProtobufCBinaryData text, struct kept_name *key)
+static struct name *name_find(struct region *region, ProtobufCBinaryData text,
+                              struct kept_name *key)
 {
     if (!text_accept(key->text, text, "a name"))
         return NULL;
@@ -162,7 +163,8 @@ bool handle_lookup(struct request *request, const Heapd__Name *message)
 {
     struct attachment *attachment = attachment_find(request, message->heap, ACCESS_READ);
     struct kept_name key;
-    const struct name *name = attachment ? name_find(attachment->region, message->name, &key) : NULL;
+    const struct name *name =
+        attachment ? name_find(attachment->region, message->name, &key) : NULL;
 
     return name && hold_answer(request, attachment, name_block(name));
 }
@@ -185,14 +187,14 @@ bool handle_list_names(struct request *request, const Heapd__Handle *handle)
 
     if (!attachment)
         return false;
-    LIST_FOREACH(name, &attachment->region->names, link)
+    LIST_FOREACH (name, &attachment->region->names, link)
         count++;
     answer.names = calloc(count + 1, sizeof(*answer.names));
     answer.refs = calloc(count + 1, sizeof(*answer.refs));
 
     bool answered = (answer.names && answer.refs) || refuse_errno("list the names");
     if (answered) {
-        LIST_FOREACH(name, &attachment->region->names, link) {
+        LIST_FOREACH (name, &attachment->region->names, link) {
             answer.names[answer.n_names++] = name->kept->text;
             answer.refs[answer.n_refs++] = block_ref(name_block(name));
         }

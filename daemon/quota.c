@@ -7,7 +7,9 @@
 #include <inttypes.h>
 
 /* A recall takes a little more than it needs, so that the next request need not make another. */
-enum { RECALL_SPARE = 256 << 10 };
+enum {
+    RECALL_SPARE = 256 << 10
+};
 
 static uint64_t user_shortfall(const struct user *user, uint64_t bytes)
 {
@@ -23,7 +25,7 @@ static void user_make_room(struct user *user, uint64_t bytes)
 {
     struct lease *lease;
 
-    LIST_FOREACH(lease, &leases, link) {
+    LIST_FOREACH (lease, &leases, link) {
         uint64_t shortfall = user_shortfall(user, bytes);
 
         if (!shortfall)
@@ -42,10 +44,10 @@ static void client_make_room(struct client *client, uint64_t bytes)
 {
     struct attachment *attachment;
 
-    LIST_FOREACH(attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client)
         if (attachment->lease && client_shortfall(client, bytes))
             lease_recall(attachment->lease, client_shortfall(client, bytes) + RECALL_SPARE);
-    LIST_FOREACH(attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client)
         if (attachment->lease && client_shortfall(client, bytes))
             lease_trim_live(attachment->lease);
 }

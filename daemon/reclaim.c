@@ -6,7 +6,9 @@
 #include "daemon/lease.h"
 #include "daemon/request.h"
 
-enum { SWEEP_STEP = 1 << 16 };
+enum {
+    SWEEP_STEP = 1 << 16
+};
 
 /* Others may free the block at the cursor between slices. Then the walk starts again. */
 static struct block *reclaim_position(const struct attachment *attachment)
@@ -47,7 +49,8 @@ static void sweep_attachment(struct attachment *attachment, Heapd__Swept *swept)
 {
     struct region *region = attachment->region;
 
-    for (struct block *block = heap_block(&region->heap, attachment_owner(attachment)->first), *next;
+    for (struct block *block = heap_block(&region->heap, attachment_owner(attachment)->first),
+                      *next;
          block && !swept->more; block = next) {
         next = heap_block(&region->heap, block->next);
         if (block->state != BLOCK_LIVE || block->flags & BLOCK_PUBLISHED)
@@ -67,7 +70,7 @@ bool handle_sweep(struct request *request, const Heapd__Sweep *sweep)
     if (!own)
         return false;
     leases_drain_region(own->region);
-    LIST_FOREACH(attachment, &own->region->attachments, of_region) {
+    LIST_FOREACH (attachment, &own->region->attachments, of_region) {
         const struct kept_client *creator = attachment->client->kept;
 
         if (!creator->ended || now_ms() - creator->since_ms < sweep->age_ms)

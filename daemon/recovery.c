@@ -10,8 +10,8 @@
 bool recovery_rebuild(void)
 {
     journal_roll_back(state.journal.journal, regions_locate, NULL);
-    return clients_restore() && table_open(&regions) && attachments_restore() && regions_restore() &&
-           leases_restore() && holds_restore() && names_restore();
+    return clients_restore() && table_open(&regions) && attachments_restore() &&
+           regions_restore() && leases_restore() && holds_restore() && names_restore();
 }
 
 static void client_recover(struct client *client)

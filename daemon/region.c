@@ -14,7 +14,10 @@
 
 #define DEFAULT_RESERVE (UINT64_C(4) << 30)
 
-enum { DEFAULT_MODE = 0600, DISCARD_STEP = 32 << 20 };
+enum {
+    DEFAULT_MODE = 0600,
+    DISCARD_STEP = 32 << 20
+};
 
 struct table regions = TABLE_INIT(TABLE_REGIONS, struct kept_region, struct region);
 
@@ -22,7 +25,7 @@ struct table regions = TABLE_INIT(TABLE_REGIONS, struct kept_region, struct regi
 static struct early_file {
     struct kept_file file;
     struct early_file *next;
-} *early_files;
+} * early_files;
 
 static bool region_discard(void *context, uint64_t offset, uint64_t size)
 {
@@ -33,7 +36,7 @@ static bool region_discard(void *context, uint64_t offset, uint64_t size)
 static struct heap_host region_host(struct region *region)
 {
     return (struct heap_host){
-        .storage = {state.journal.journal, region->records.base, region->kept->serial},
+        .storage = {state.journal.journal, region->records.base, table_key(&regions, region)},
         .contents = region->contents.base,
         .owners = attachment_owners,
         .discard = region_discard,
@@ -73,21 +76,21 @@ static bool region_admissible(const struct user *user, const Heapd__Open *open, 
         return refuse(HEAPD__ERROR__INVALID, "a heap cannot be both temporary and persistent");
     if (reserved > room_under(limits->reserved, user->reserved))
         return refuse(HEAPD__ERROR__LIMIT,
-                      "user %u's heaps reserve %s, and %s more would pass the limit of %s", user->uid,
-                      size_format(user->reserved).text, size_format(reserved).text,
+                      "user %u's heaps reserve %s, and %s more would pass the limit of %s",
+                      user->uid, size_format(user->reserved).text, size_format(reserved).text,
                       size_format(limits->reserved).text);
     return mode_is_valid(open->mode) && user_may_add(user, user->heaps, limits->heaps, "heaps");
 }
 
 static bool region_acquire_memory(struct region *region, uint64_t reserved, uint32_t *seed)
 {
-    uint32_t serial = region->kept->serial;
+    uint32_t key = table_key(&regions, region);
 
     region->runs_by_chunk = sparse_new(chunk_table_size(reserved));
     return region->runs_by_chunk &&
            (getrandom(seed, sizeof(*seed), 0) > 0 || refuse_errno("seed a heap")) &&
-           kept_file_create(&region->contents, "heap", serial, reserved) &&
-           kept_file_create(&region->records, "records", serial, heap_storage_size(reserved));
+           kept_file_create(&region->contents, "heap", key, reserved) &&
+           kept_file_create(&region->records, "records", key, heap_storage_size(reserved));
 }
 
 struct region *region_new(const struct client *client, uid_t uid, const char name[NAME_SIZE],
@@ -95,7 +98,8 @@ struct region *region_new(const struct client *client, uid_t uid, const char nam
 {
     uint64_t reserved = heap_round_reserve(open->reserve ? open->reserve : DEFAULT_RESERVE);
     struct user *user = user_get(uid);
-    struct region *region = user && region_admissible(user, open, reserved) ? table_add(&regions) : NULL;
+    struct region *region =
+        user && region_admissible(user, open, reserved) ? table_add(&regions) : NULL;
     uint32_t seed = 0;
 
     if (!region)
@@ -121,22 +125,22 @@ struct region *region_new(const struct client *client, uid_t uid, const char nam
     return region;
 }
 
-unsigned char *regions_locate(void *context, uint32_t serial)
+unsigned char *regions_locate(void *context, uint32_t key)
 {
     struct early_file *early = early_files;
 
     (void)context;
-    if (serial == 0)
+    if (key == 0)
         return state.file.base;
-    while (early && early->file.serial != serial)
+    while (early && early->file.key != key)
         early = early->next;
     if (early)
         return early->file.base;
 
     early = malloc(sizeof(*early));
-    if (!early || !kept_file_claim(&early->file, "records", serial)) {
+    if (!early || !kept_file_claim(&early->file, "records", key)) {
         /* Going on would leave the records half changed. The next start will try again. */
-        log_line(LOG_CRIT, "cannot map the records of heap %u to finish recovery", serial);
+        log_line(LOG_CRIT, "cannot map the records of heap %u to finish recovery", key);
         exit(EXIT_FAILURE);
     }
     early->next = early_files;
@@ -147,13 +151,13 @@ unsigned char *regions_locate(void *context, uint32_t serial)
 static bool region_claim_records(struct region *region)
 {
     for (struct early_file *early = early_files; early; early = early->next) {
-        if (early->file.serial == region->kept->serial) {
+        if (early->file.key == table_key(&regions, region)) {
             region->records = early->file;
             early->file = (struct kept_file){0};
             return true;
         }
     }
-    return kept_file_claim(&region->records, "records", region->kept->serial);
+    return kept_file_claim(&region->records, "records", table_key(&regions, region));
 }
 
 static bool region_restore(struct region *region)
@@ -161,7 +165,7 @@ static bool region_restore(struct region *region)
     struct user *user = user_get(region->kept->uid);
 
     if (!user || !region_claim_records(region) ||
-        !kept_file_claim(&region->contents, "heap", region->kept->serial))
+        !kept_file_claim(&region->contents, "heap", table_key(&regions, region)))
         return false;
 
     struct heap_host host = region_host(region);
@@ -193,7 +197,8 @@ static bool region_is_due(const struct region *region)
 {
     if (region->clients > 0 || region->kept->lifetime == REGION_PERSISTENT)
         return false;
-    return region->kept->lifetime == REGION_TEMPORARY || (!region->heap.live_blocks && !region->pins);
+    return region->kept->lifetime == REGION_TEMPORARY ||
+           (!region->heap.live_blocks && !region->pins);
 }
 
 void region_unlink(struct region *region)

@@ -6,10 +6,14 @@
 #include "daemon/watch.h"
 #include "heap/heap.h"
 
-enum region_lifetime { REGION_WHILE_USED, REGION_TEMPORARY, REGION_PERSISTENT };
+enum region_lifetime {
+    REGION_WHILE_USED,
+    REGION_TEMPORARY,
+    REGION_PERSISTENT
+};
 
 struct kept_region {
-    uint32_t serial; /* also the journal's id for its records */
+    uint32_t serial; /* the id that clients see */
     uint32_t uid, gid, mode;
     uint32_t lifetime;
     uint64_t leased_allocs; /* by leases that have ended */
@@ -32,12 +36,15 @@ struct region {
     struct chore ending, decay;
 };
 
-enum access { ACCESS_READ = 4, ACCESS_WRITE = 2 };
+enum access {
+    ACCESS_READ = 4,
+    ACCESS_WRITE = 2
+};
 
 extern struct table regions;
 
 /* Where a region's records are mapped, for the journal to roll back before anything is restored. */
-unsigned char *regions_locate(void *context, uint32_t serial);
+unsigned char *regions_locate(void *context, uint32_t key);
 /* Needs the attachments' accounts, which it charges. */
 bool regions_restore(void);
 

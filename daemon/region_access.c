@@ -6,7 +6,9 @@
 #include "daemon/request.h"
 #include "daemon/text.h"
 
-enum { MODE_BITS = 0777 };
+enum {
+    MODE_BITS = 0777
+};
 
 bool mode_is_valid(uint32_t mode)
 {
@@ -23,7 +25,7 @@ bool region_allows(const struct region *region, const struct client *client, enu
 {
     const struct kept_region *kept = region->kept;
     unsigned wanted = access | ACCESS_READ;
-    unsigned shift = client->user == region->user                            ? 6
+    unsigned shift = client->user == region->user                              ? 6
                      : credentials_have_group(&client->credentials, kept->gid) ? 3
                                                                                : 0;
 
@@ -66,8 +68,9 @@ static bool region_may_open(const struct region *region, const struct client *cl
     if (open->create && open->exclusive)
         return refuse(HEAPD__ERROR__EXISTS, "heap \"%s\" exists already", kept->name);
     return region_allows(region, client, open->read_only ? ACCESS_READ : ACCESS_WRITE) ||
-           refuse(HEAPD__ERROR__DENIED, "heap \"%s\" of user %u has mode %04o, so you may not %s it",
-                  kept->name, kept->uid, kept->mode, open->read_only ? "read" : "write");
+           refuse(HEAPD__ERROR__DENIED,
+                  "heap \"%s\" of user %u has mode %04o, so you may not %s it", kept->name,
+                  kept->uid, kept->mode, open->read_only ? "read" : "write");
 }
 
 struct region *region_open(struct client *client, const Heapd__Open *open)
@@ -93,9 +96,10 @@ static struct region *region_find_to_rule(const struct client *client, ProtobufC
                                           bool has_uid, uid_t uid)
 {
     char name[NAME_SIZE];
-    struct region *region = text_accept_path(name, text, "a heap's name")
-                                ? region_find_visible(client, has_uid ? uid : client->user->uid, name)
-                                : NULL;
+    struct region *region =
+        text_accept_path(name, text, "a heap's name")
+            ? region_find_visible(client, has_uid ? uid : client->user->uid, name)
+            : NULL;
 
     if (!region || region_is_ruled_by(region, client))
         return region;
@@ -106,16 +110,18 @@ static struct region *region_find_to_rule(const struct client *client, ProtobufC
 
 bool handle_destroy(struct request *request, const Heapd__Path *path)
 {
-    struct region *region = region_find_to_rule(request->client, path->name, path->has_uid, path->uid);
+    struct region *region =
+        region_find_to_rule(request->client, path->name, path->has_uid, path->uid);
     const struct attachment *attachment;
 
     if (!region)
         return false;
-    LIST_FOREACH(attachment, &region->attachments, of_region) {
+    LIST_FOREACH (attachment, &region->attachments, of_region) {
         const struct kept_client *other = attachment->client->kept;
 
         if (attachment->kept->phase == ATTACHMENT_OPEN && attachment->client != request->client)
-            return refuse(HEAPD__ERROR__BUSY, "heap \"%s\" is open in \"%s\" (pid %u); end that first",
+            return refuse(HEAPD__ERROR__BUSY,
+                          "heap \"%s\" is open in \"%s\" (pid %u); end that first",
                           region->kept->name, other->label, other->pid);
     }
     region_unlink(region);

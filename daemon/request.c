@@ -10,7 +10,9 @@
 #include "daemon/reclaim.h"
 #include "proto/size.h"
 
-enum { DECODE_MEMORY = 2 * MAX_REQUEST };
+enum {
+    DECODE_MEMORY = 2 * MAX_REQUEST
+};
 
 struct request_totals request_totals;
 
@@ -64,8 +66,6 @@ static bool request_dispatch(struct request *request, const Heapd__Request *mess
         return handle_lease(request, message->lease);
     case HEAPD__REQUEST__BODY_HELLO:
         return handle_hello(request, message->hello);
-    case HEAPD__REQUEST__BODY_GOODBYE:
-        return handle_goodbye(request);
     case HEAPD__REQUEST__BODY_SYNC:
         return handle_sync(request);
     case HEAPD__REQUEST__BODY_STATUS:
@@ -105,7 +105,8 @@ static bool request_dispatch(struct request *request, const Heapd__Request *mess
     case HEAPD__REQUEST__BODY_SWEEP:
         return handle_sweep(request, message->sweep);
     default:
-        return refuse(HEAPD__ERROR__UNSUPPORTED, "unsupported request; this is heapd " HEAPD_VERSION);
+        return refuse(HEAPD__ERROR__UNSUPPORTED,
+                      "unsupported request; this is heapd " HEAPD_VERSION);
     }
 }
 
@@ -120,13 +121,15 @@ static bool reply_put(struct buffer *output, uint64_t id, Heapd__Reply__BodyCase
     return frame_put(output, &reply.base);
 }
 
-/* The client has one request in flight, so it has no more use for the bytes that this overwrites. */
+/* The client has one request in flight, so it has no more use for the bytes that this overwrites.
+ */
 static void reply_keep(const struct request *request, size_t size)
 {
     const struct buffer *output = request->output;
 
     assert(size <= KEPT_REPLY_SIZE);
-    memcpy(state_reply(table_index(&clients, request->client)), output->data + output->end - size, size);
+    memcpy(state_reply(table_index(&clients, request->client)), output->data + output->end - size,
+           size);
     STATE_SET(request->client->kept->reply, ((struct kept_reply){request->id, size}));
 }
 
@@ -202,7 +205,8 @@ static bool request_is_repeat(const struct request *request)
 {
     const struct kept_reply *reply = &request->client->kept->reply;
 
-    return request->connection == request->client->resumed && reply->size && reply->id == request->id;
+    return request->connection == request->client->resumed && reply->size &&
+           reply->id == request->id;
 }
 
 static bool request_run(struct request *request, ProtobufCBinaryData frame)

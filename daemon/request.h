@@ -31,8 +31,8 @@ void request_put_refusal(struct buffer *output, uint64_t id);
 /* `body` may be NULL. It cannot fail for up to KEPT_REPLY_SIZE bytes, which is the most that a
  * request that changes anything may answer. */
 bool request_answer(struct request *request, Heapd__Reply__BodyCase kind, ProtobufCMessage *body);
-/* Sends a descriptor with the reply, and closes it. For requests that are safe to repeat. A negative
- * descriptor passes on its refusal. */
+/* Sends a descriptor with the reply, and closes it. For requests that are safe to repeat. A
+ * negative descriptor passes on its refusal. */
 bool request_attach(struct request *request, int descriptor);
 /* MAX_TRANSFER bytes for building a reply. */
 void *request_scratch(void);

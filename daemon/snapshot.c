@@ -12,7 +12,9 @@
 #include <sys/mman.h>
 
 /* What a socket's buffer takes in one write. */
-enum { PAGE_BLOCKS = 4096 };
+enum {
+    PAGE_BLOCKS = 4096
+};
 
 static void describe_slots(const struct region *region, const struct block *piece,
                            struct heap_block_info *infos)
@@ -53,13 +55,14 @@ static struct heap_witness region_witness(struct region *region)
     struct heap_witness witness = {describe, region, region->kept->leased_allocs};
     const struct attachment *attachment;
 
-    LIST_FOREACH(attachment, &region->attachments, of_region)
+    LIST_FOREACH (attachment, &region->attachments, of_region)
         if (attachment->lease)
             witness.leased_allocs += lease_count_allocs(attachment->lease);
     return witness;
 }
 
-static bool refuse_fault(const struct region *region, heap_status status, const struct heap_fault *fault)
+static bool refuse_fault(const struct region *region, heap_status status,
+                         const struct heap_fault *fault)
 {
     if (status == HEAP_BAD_GUARD)
         return refuse_heap_status(region, status, fault->offset);
@@ -141,8 +144,9 @@ bool handle_snapshot(struct request *request, const Heapd__TakeSnapshot *take)
     struct heap_witness witness = region_witness(region);
     struct heap_summary summary;
     struct heap_fault fault;
-    if (heap_snapshot(&region->heap, &witness, &summary, (struct heap_block_info *)client->snapshot.data,
-                      take->capacity, &fault) != HEAP_CORRUPT)
+    if (heap_snapshot(&region->heap, &witness, &summary,
+                      (struct heap_block_info *)client->snapshot.data, take->capacity,
+                      &fault) != HEAP_CORRUPT)
         return snapshot_answer(request, region, &summary);
     snapshot_drop(client);
     return refuse_fault(region, HEAP_CORRUPT, &fault);
@@ -157,7 +161,8 @@ bool handle_snapshot_page(struct request *request)
         return refuse(HEAPD__ERROR__NOT_FOUND,
                       "no snapshot is waiting: all of it was fetched, or the daemon has restarted");
     answer.data.data = snapshot->data + snapshot->start;
-    answer.data.len = min_u64(buffer_length(snapshot), PAGE_BLOCKS * sizeof(struct heap_block_info));
+    answer.data.len =
+        min_u64(buffer_length(snapshot), PAGE_BLOCKS * sizeof(struct heap_block_info));
     if (!request_answer(request, HEAPD__REPLY__BODY_DATA, &answer.base))
         return false;
     snapshot->start += answer.data.len;

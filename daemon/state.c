@@ -162,6 +162,20 @@ void *table_find(const struct table *table, uint32_t index)
     return table->live + index * table->live_size;
 }
 
+uint32_t table_key(const struct table *table, const void *row)
+{
+    uint32_t index = table_index(table, row);
+
+    return (*kept_serial(table, index) * TABLE_ROWS + index) % (1U << STORE_KEY_BITS);
+}
+
+void *table_find_key(const struct table *table, uint32_t key)
+{
+    void *row = table_find(table, key % TABLE_ROWS);
+
+    return row && table_key(table, row) == key ? row : NULL;
+}
+
 void *table_next(const struct table *table, const void *row)
 {
     uint32_t index = row ? table_index(table, row) : 0;

@@ -10,7 +10,12 @@
 #include "daemon/store.h"
 #include "heap/journal.h"
 
-enum { STATE_VERSION = 1, KEPT_REPLY_SIZE = 16 << 10, TABLE_ROWS = 1 << 22, TABLE_MAX_ROW = 256 };
+enum {
+    STATE_VERSION = 1,
+    KEPT_REPLY_SIZE = 16 << 10,
+    TABLE_ROWS = 1 << 22,
+    TABLE_MAX_ROW = 256
+};
 
 /* A table's place in the state file follows from its number. */
 enum table_number {
@@ -90,6 +95,11 @@ void *table_add(struct table *table);
 void table_remove(struct table *table, void *row);
 /* NULL unless the index is in use. Any index is safe to pass. */
 void *table_find(const struct table *table, uint32_t index);
+/* Names a row, to clients and in the store: its index, below the low bits of its serial. Never 0.
+ */
+uint32_t table_key(const struct table *table, const void *row);
+/* NULL unless the key names a row that is in use. */
+void *table_find_key(const struct table *table, uint32_t key);
 void *table_next(const struct table *table, const void *row);
 
 static inline uint32_t table_index(const struct table *table, const void *row)

@@ -14,9 +14,10 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-/* Names are short because all of them must fit one environment variable at the next start. */
+/* Six characters, because a full store's names must fit one environment variable at the next start.
+ */
 struct stored_name {
-    char text[24];
+    char text[8];
 };
 
 struct passed {
@@ -29,11 +30,13 @@ static size_t passed_count;
 static bool present;
 static uint64_t stored, capacity = UINT64_MAX;
 
-static struct stored_name name_of(const char *kind, uint32_t serial)
+static struct stored_name name_of(const char *kind, uint32_t key)
 {
-    struct stored_name name;
+    static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
+    struct stored_name name = {{kind[0]}};
 
-    snprintf(name.text, sizeof(name.text), "%s%" PRIx32, kind, serial);
+    for (int i = 1; i <= STORE_KEY_BITS / 6; i++, key /= 64)
+        name.text[i] = digits[key % 64];
     return name;
 }
 
@@ -56,7 +59,7 @@ bool store_init(void)
     passed = calloc(passed_count + 1, sizeof(*passed));
     for (int i = 0; i < count; i++) {
         if (passed) {
-            snprintf(passed[i].name.text, sizeof(passed[i].name.text), "%s", names[i]);
+            snprintf(passed[i].name.text, sizeof(passed[i].name.text), "%.7s", names[i]);
             passed[i].descriptor = SD_LISTEN_FDS_START + i;
         }
         free(names[i]);
@@ -93,7 +96,7 @@ int store_claim_listener(void)
     return -1;
 }
 
-bool store_keep(const char *kind, uint32_t serial, int descriptor)
+bool store_keep(const char *kind, uint32_t key, int descriptor)
 {
     char message[64];
 
@@ -106,7 +109,7 @@ bool store_keep(const char *kind, uint32_t serial, int descriptor)
                       "restart; close clients or heaps, or raise FileDescriptorStoreMax",
                       capacity);
 
-    snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name_of(kind, serial).text);
+    snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name_of(kind, key).text);
     int result = sd_pid_notify_with_fds(0, false, message, &descriptor, 1);
     if (result < 0) {
         errno = -result;
@@ -116,9 +119,9 @@ bool store_keep(const char *kind, uint32_t serial, int descriptor)
     return true;
 }
 
-int store_claim(const char *kind, uint32_t serial)
+int store_claim(const char *kind, uint32_t key)
 {
-    struct stored_name name = name_of(kind, serial);
+    struct stored_name name = name_of(kind, key);
     struct passed *entry = bsearch(&name, passed, passed_count, sizeof(*passed), passed_compare);
 
     if (!entry)
@@ -135,9 +138,9 @@ static bool store_remove(const struct stored_name *name)
     return sd_notify(false, message) > 0;
 }
 
-void store_forget(const char *kind, uint32_t serial)
+void store_forget(const char *kind, uint32_t key)
 {
-    struct stored_name name = name_of(kind, serial);
+    struct stored_name name = name_of(kind, key);
 
     /* One that could not be removed takes its place until the next start. */
     if (present && store_remove(&name))

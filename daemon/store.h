@@ -8,17 +8,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum {
+    STORE_KEY_BITS = 30
+};
+
 /* Takes over the descriptors that the service manager passed. */
 bool store_init(void);
 bool store_is_present(void);
 /* The listening socket from socket activation, or -1. */
 int store_claim_listener(void);
 
-/* A descriptor is named by a short word and the serial of its record. */
-bool store_keep(const char *kind, uint32_t serial, int descriptor);
+/* A descriptor is named by the first letter of its kind, and the table_key of its record. */
+bool store_keep(const char *kind, uint32_t key, int descriptor);
 /* The descriptor that an earlier daemon kept, or -1. */
-int store_claim(const char *kind, uint32_t serial);
-void store_forget(const char *kind, uint32_t serial);
+int store_claim(const char *kind, uint32_t key);
+void store_forget(const char *kind, uint32_t key);
 void store_forget_unclaimed(void);
 /* Tells the clients of an earlier daemon to ask again, and changes nothing else. */
 void store_wake_unclaimed(void);
@@ -28,12 +32,12 @@ struct kept_file {
     unsigned char *base; /* NULL if there is no file */
     uint64_t size;
     const char *kind;
-    uint32_t serial;
+    uint32_t key;
     int descriptor;
 };
 
-bool kept_file_create(struct kept_file *file, const char *kind, uint32_t serial, uint64_t size);
-bool kept_file_claim(struct kept_file *file, const char *kind, uint32_t serial);
+bool kept_file_create(struct kept_file *file, const char *kind, uint32_t key, uint64_t size);
+bool kept_file_claim(struct kept_file *file, const char *kind, uint32_t key);
 /* Does nothing if there is no file. */
 void kept_file_destroy(struct kept_file *file);
 /* A new descriptor for a client, or -1. The kernel keeps a read-only one so. */

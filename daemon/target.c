@@ -28,13 +28,16 @@ bool refuse_heap_status(const struct region *region, heap_status status, uint64_
                       size_format(heap->header->reserved).text);
     case HEAP_ALREADY_FREE:
         return refuse(HEAPD__ERROR__DOUBLE_FREE,
-                      "the block at offset %" PRIu64 " of heap \"%s\" has been freed already", value, name);
+                      "the block at offset %" PRIu64 " of heap \"%s\" has been freed already",
+                      value, name);
     case HEAP_INTERIOR:
         return refuse(HEAPD__ERROR__INTERIOR,
-                      "offset %" PRIu64 " of heap \"%s\" is inside a block, not at its start", value, name);
+                      "offset %" PRIu64 " of heap \"%s\" is inside a block, not at its start",
+                      value, name);
     case HEAP_PARKED:
         return refuse(HEAPD__ERROR__PARKED,
-                      "the block at offset %" PRIu64 " of heap \"%s\" is parked for reuse, not live",
+                      "the block at offset %" PRIu64
+                      " of heap \"%s\" is parked for reuse, not live",
                       value, name);
     case HEAP_BAD_GUARD:
         return refuse(HEAPD__ERROR__GUARD,
@@ -90,8 +93,8 @@ static struct block *block_by_ref(struct region *region, uint64_t ref)
     if (block && !(block->flags & BLOCK_FREED))
         return block;
     refuse(HEAPD__ERROR__STALE,
-           "ref 0x%016" PRIx64 " is stale: its block has been freed, or was never in heap \"%s\"", ref,
-           region->kept->name);
+           "ref 0x%016" PRIx64 " is stale: its block has been freed, or was never in heap \"%s\"",
+           ref, region->kept->name);
     return NULL;
 }
 
@@ -100,7 +103,8 @@ struct block *target_find(struct attachment *attachment, struct target target)
     struct block *block = target.by_offset ? block_by_offset(attachment, target.offset)
                                            : block_by_ref(attachment->region, target.ref);
 
-    return block && owner_admits(attachment, block, block->flags, block_offset(block)) ? block : NULL;
+    return block && owner_admits(attachment, block, block->flags, block_offset(block)) ? block
+                                                                                       : NULL;
 }
 
 struct block *target_find_to_read(struct attachment *attachment, struct target target)

@@ -7,7 +7,9 @@
 #include <wchar.h>
 #include <wctype.h>
 
-enum { LAST_CODE_POINT = 0x10ffff };
+enum {
+    LAST_CODE_POINT = 0x10ffff
+};
 
 /* The length of the harmless character at the start of the bytes, or 0. */
 static size_t character_length(const uint8_t *bytes, size_t size)

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 /* Finds where in the heap a range of a block's payload lies. */
-static bool range_find(struct attachment *attachment, uint64_t ref, uint64_t offset, uint64_t length,
-                       uint64_t *position)
+static bool range_find(struct attachment *attachment, uint64_t ref, uint64_t offset,
+                       uint64_t length, uint64_t *position)
 {
     const struct block *block = target_find_to_read(attachment, (struct target){.ref = ref});
 
@@ -16,11 +16,12 @@ static bool range_find(struct attachment *attachment, uint64_t ref, uint64_t off
         return false;
     if (offset > block->requested || length > block->requested - offset)
         return refuse(HEAPD__ERROR__RANGE,
-                      "%" PRIu64 " bytes at offset %" PRIu64 " lie outside a block of %u bytes", length,
-                      offset, block->requested);
+                      "%" PRIu64 " bytes at offset %" PRIu64 " lie outside a block of %u bytes",
+                      length, offset, block->requested);
     if (length > MAX_TRANSFER)
-        return refuse(HEAPD__ERROR__LIMIT, "a transfer of %" PRIu64 " bytes is above the limit of %d",
-                      length, MAX_TRANSFER);
+        return refuse(HEAPD__ERROR__LIMIT,
+                      "a transfer of %" PRIu64 " bytes is above the limit of %d", length,
+                      MAX_TRANSFER);
     *position = heap_payload_offset(&attachment->region->heap, block) + offset;
     return true;
 }
@@ -49,7 +50,8 @@ bool handle_write(struct request *request, const Heapd__Write *write)
     struct attachment *attachment = attachment_find(request, write->heap, ACCESS_WRITE);
     uint64_t position = 0;
 
-    if (!attachment || !range_find(attachment, write->ref, write->offset, write->data.len, &position))
+    if (!attachment ||
+        !range_find(attachment, write->ref, write->offset, write->data.len, &position))
         return false;
     if (write->data.len)
         memcpy(attachment->region->contents.base + position, write->data.data, write->data.len);

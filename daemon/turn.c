@@ -56,7 +56,7 @@ static struct connection *waiting_first_due(void)
     struct connection *connection;
     uint64_t now = now_ms();
 
-    TAILQ_FOREACH(connection, &waiting, link)
+    TAILQ_FOREACH (connection, &waiting, link)
         if (connection->not_before_ms <= now)
             break;
     return connection;
@@ -194,7 +194,8 @@ static bool turn_run(struct connection *connection, bool readable, uint64_t star
     if (buffer_length(&connection->output) > 0)
         return turn_write(connection, &connection->output) && turn_keep_rest(connection);
 
-    bool alive = (!readable || turn_read(connection, input)) && turn_serve(connection, input, start_ms);
+    bool alive =
+        (!readable || turn_read(connection, input)) && turn_serve(connection, input, start_ms);
     alive &= turn_write(connection, &shared_output);
     return turn_keep_rest(connection) && alive;
 }

@@ -33,7 +33,8 @@ bool credentials_init(struct credentials *credentials, int socket)
         return refuse_errno("read the client's groups");
     }
     groups[0] = peer.gid;
-    *credentials = (struct credentials){peer.pid, peer.uid, groups, 1 + groups_size / sizeof(gid_t)};
+    *credentials =
+        (struct credentials){peer.pid, peer.uid, groups, 1 + groups_size / sizeof(gid_t)};
     return true;
 }
 

@@ -1,4 +1,5 @@
-/* Users: who a peer is, and what all of a user's clients have between them. All of it is derived. */
+/* Users: who a peer is, and what all of a user's clients have between them. All of it is derived.
+ */
 #pragma once
 
 #include "daemon/log.h"

@@ -87,7 +87,7 @@ void watches_notify(const struct watch_list *list, const char *topic)
 {
     const struct watch *watch;
 
-    LIST_FOREACH(watch, list, of_subject)
+    LIST_FOREACH (watch, list, of_subject)
         if (!watch->topic[0] || strcmp(watch->topic, topic) == 0)
             send(watch->socket, "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -1,5 +1,5 @@
-/* A watch is a socket on which the daemon drops a byte when something changes. Watches are not kept:
- * when the daemon dies, the client sees its end close, and asks for another. */
+/* A watch is a socket on which the daemon drops a byte when something changes. Watches are not
+ * kept: when the daemon dies, the client sees its end close, and asks for another. */
 #pragma once
 
 #include "daemon/client.h"

@@ -88,23 +88,27 @@ void heap_free(struct heap *heap, struct block *block)
     bins_release(heap, block);
 }
 
-/* Whether a block can reach a total size by taking from a free successor. */
-static bool block_can_extend(const struct heap *heap, const struct block *block, uint64_t total,
+/* Whether the free space after a block can bring it to a total size. At the end of the committed
+ * extent, that is made so. */
+static bool block_can_extend(struct heap *heap, const struct block *block, uint64_t total,
                              uint64_t max_size)
 {
     const struct block *after = heap_block(heap, block->after);
+    uint64_t offset = block_offset(block);
+    uint64_t end = after && after->state == BLOCK_FREE ? block_end(after) : block_end(block);
 
-    if (!after || after->state != BLOCK_FREE)
-        return false;
-
-    uint64_t joined = block_size(block) + block_size(after);
-    return joined >= total && (joined - total < heap->min_block ? joined : total) <= max_size;
+    if (end == heap->header->committed)
+        end = max_u64(end, round_up(offset + total, HEAP_CHUNK));
+    return end >= offset + total &&
+           (end - offset - total < heap->min_block ? end - offset : total) <= max_size &&
+           bins_commit(heap, end);
 }
 
 bool heap_resize(struct heap *heap, struct block *block, uint64_t size, uint64_t max_size)
 {
     uint64_t total = size_for_request(size, heap->header->debug);
-    bool fits = heap->header_size + size + (heap->header->debug ? HEAP_GUARD : 0) <= block_size(block);
+    bool fits =
+        heap->header_size + size + (heap->header->debug ? HEAP_GUARD : 0) <= block_size(block);
 
     if (fits ? block_size(block) > max_size : !block_can_extend(heap, block, total, max_size))
         return false;

@@ -2,8 +2,11 @@
  * extent. Each power of two is a level of sixteen bins. No two free blocks are ever adjacent. */
 #include "heap/block.h"
 
-/* A bin's blocks differ in size and alignment, so a search tries a few of each before it moves up. */
-enum { QUICK_PROBES = 4 };
+/* A bin's blocks differ in size and alignment, so a search tries a few of each before it moves up.
+ */
+enum {
+    QUICK_PROBES = 4
+};
 
 #define NO_FIT UINT64_MAX
 
@@ -131,14 +134,33 @@ static struct block *bins_search(struct heap *heap, const struct placement *plac
     return NULL;
 }
 
+/* A record cannot describe all of the largest reservation. */
+static uint64_t commit_limit(const struct heap *heap)
+{
+    return min_u64(heap->header->reserved, HEAP_MAX_RESERVE - HEAP_CHUNK);
+}
+
+bool bins_commit(struct heap *heap, uint64_t end)
+{
+    struct heap_header *header = heap->header;
+
+    end = round_up(end, HEAP_CHUNK);
+    if (end > commit_limit(heap))
+        return false;
+    if (end > header->committed) {
+        bins_merge_in(heap, block_append(heap, header->committed, end - header->committed));
+        JOURNAL_SET(&heap->host.storage, header->committed, end);
+    }
+    return true;
+}
+
 /* Commits enough for the block by itself, joins that to a free tail, and carves the block. */
 static struct block *bins_grow(struct heap *heap, const struct placement *placement)
 {
-    struct heap_header *header = heap->header;
+    const struct heap_header *header = heap->header;
     const struct block *last = &heap->blocks[heap->last];
     uint64_t from = last->state == BLOCK_FREE ? block_offset(last) : header->committed;
-    /* A record cannot describe all of the largest reservation. */
-    uint64_t limit = min_u64(header->reserved, HEAP_MAX_RESERVE - HEAP_CHUNK);
+    uint64_t limit = commit_limit(heap);
     uint64_t to = min_u64(header->committed + round_up(placement->size, HEAP_CHUNK), limit);
     uint64_t offset = placement_fit(heap, placement, from, to);
 
@@ -149,10 +171,7 @@ static struct block *bins_grow(struct heap *heap, const struct placement *placem
     if (offset == NO_FIT)
         return NULL;
 
-    if (to > header->committed) {
-        bins_merge_in(heap, block_append(heap, header->committed, to - header->committed));
-        JOURNAL_SET(&heap->host.storage, header->committed, to);
-    }
+    bins_commit(heap, to);
     return bins_carve(heap, &heap->blocks[heap->last], offset, placement->size);
 }
 

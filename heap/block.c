@@ -41,7 +41,8 @@ struct block *block_append(struct heap *heap, uint64_t offset, uint64_t size)
     struct block *last = heap_block(heap, heap->last);
     struct block *block = record_new(heap);
 
-    *block = (struct block){.start = units_of(offset), .units = units_of(size), .before = heap->last};
+    *block =
+        (struct block){.start = units_of(offset), .units = units_of(size), .before = heap->last};
     if (last) {
         block_save(heap, last);
         last->after = heap_block_id(heap, block);

@@ -83,6 +83,8 @@ void bins_release(struct heap *heap, struct block *block);
 /* Takes a range out of a free block, as a saved block that is in no list. It includes what lies
  * after it, if that is too small to be a block. */
 struct block *bins_carve(struct heap *heap, struct block *gap, uint64_t offset, uint64_t size);
+/* Commits more, as free space, so that the extent reaches `end`. False if it cannot. */
+bool bins_commit(struct heap *heap, uint64_t end);
 /* Finds room and carves it, by every fallback in turn. NULL if the heap is full. */
 struct block *bins_take(struct heap *heap, const struct placement *placement);
 

@@ -27,7 +27,8 @@ uint32_t block_alloc_id(const struct heap *heap, const struct block *block)
 
 static struct debug_header debug_header_of(const struct heap *heap, const struct block *block)
 {
-    return (struct debug_header){DEBUG_MAGIC, block_alloc_id(heap, block), {DEBUG_GUARD, DEBUG_GUARD}};
+    return (struct debug_header){
+        DEBUG_MAGIC, block_alloc_id(heap, block), {DEBUG_GUARD, DEBUG_GUARD}};
 }
 
 void contents_stamp(struct heap *heap, const struct block *block)

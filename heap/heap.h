@@ -112,7 +112,11 @@ struct heap_host {
     uint64_t page_size;
 };
 
-enum { BINS_PER_LEVEL = 16, BIN_LEVELS = 29, BINS = BINS_PER_LEVEL * BIN_LEVELS };
+enum {
+    BINS_PER_LEVEL = 16,
+    BIN_LEVELS = 29,
+    BINS = BINS_PER_LEVEL * BIN_LEVELS
+};
 
 struct heap {
     struct heap_host host;

@@ -1,7 +1,9 @@
 /* Finds a live block from its offset: a hash table that is chained through the records. */
 #include "heap/block.h"
 
-enum { INDEX_MIN_SLOTS = 256 };
+enum {
+    INDEX_MIN_SLOTS = 256
+};
 
 /* Chunks scatter, but neighbours within one stay close, since they tend to be used together. */
 static block_id *index_slot(const struct heap *heap, uint32_t start)

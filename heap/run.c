@@ -96,8 +96,9 @@ uint32_t run_claim(struct heap *heap, const struct block *piece, uint32_t slots,
          block && block_offset(block) < base + HEAP_CHUNK && total < slots;
          block = heap_block(heap, block->after)) {
         uint32_t first = 0;
-        uint32_t count =
-            block->state == BLOCK_FREE ? gap_slots(block, base, slot_size, slots - total, &first) : 0;
+        uint32_t count = block->state == BLOCK_FREE
+                             ? gap_slots(block, base, slot_size, slots - total, &first)
+                             : 0;
 
         if (!count)
             continue;

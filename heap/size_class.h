@@ -64,8 +64,9 @@ static inline bool size_is_class(uint64_t size)
 /* The total size that serves a request of at most HEAP_MAX_REQUEST bytes. */
 static inline uint64_t size_for_request(uint64_t requested, bool debug)
 {
-    uint64_t size = debug ? max_u64(requested + HEAP_DEBUG_HEADER + HEAP_GUARD, HEAP_DEBUG_MIN_BLOCK)
-                          : max_u64(requested + HEAP_HEADER, HEAP_MIN_BLOCK);
+    uint64_t size = debug
+                        ? max_u64(requested + HEAP_DEBUG_HEADER + HEAP_GUARD, HEAP_DEBUG_MIN_BLOCK)
+                        : max_u64(requested + HEAP_HEADER, HEAP_MIN_BLOCK);
 
     return size <= SIZE_CLASS_MAX ? size_class_size(size_class_of(size))
                                   : round_up(size, HEAP_ALIGNMENT);

@@ -2,7 +2,9 @@
 #include "heap/block.h"
 #include "heap/inspect.h"
 
-enum { MAX_SLOTS = HEAP_CHUNK / HEAP_MIN_BLOCK };
+enum {
+    MAX_SLOTS = HEAP_CHUNK / HEAP_MIN_BLOCK
+};
 
 uint64_t heap_block_count(const struct heap *heap)
 {

@@ -212,8 +212,10 @@ static bool audit_heap(struct audit *audit)
 {
     const struct heap_header *header = audit->heap->header;
 
-    if (!header->committed || header->committed % HEAP_CHUNK || header->committed > header->reserved)
-        return audit_fail(audit, NULL, "the committed extent is not whole chunks of the reservation");
+    if (!header->committed || header->committed % HEAP_CHUNK ||
+        header->committed > header->reserved)
+        return audit_fail(audit, NULL,
+                          "the committed extent is not whole chunks of the reservation");
     for (block_id id = 1; id < header->records; id++)
         if (!audit_block(audit, &audit->heap->blocks[id]))
             return false;

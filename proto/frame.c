@@ -24,7 +24,11 @@ static_assert(sizeof(struct envelope) == sizeof(Heapd__Reply) &&
                   offsetof(struct envelope, body) == offsetof(Heapd__Reply, refusal),
               "a reply is an envelope");
 
-enum { ID_FIELD = 1, MAX_VARINT = 10, MAX_ENVELOPE = FRAME_HEADER + 4 * MAX_VARINT };
+enum {
+    ID_FIELD = 1,
+    MAX_VARINT = 10,
+    MAX_ENVELOPE = FRAME_HEADER + 4 * MAX_VARINT
+};
 
 static void *arena_allocate(void *context, size_t size)
 {
@@ -84,7 +88,8 @@ bool frame_put(struct buffer *buffer, const ProtobufCMessage *message)
         return false;
 
     unsigned char *header = buffer->data + buffer->end;
-    unsigned char *out = varint_put(header + FRAME_HEADER, ID_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
+    unsigned char *out =
+        varint_put(header + FRAME_HEADER, ID_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
     out = varint_put(out, envelope.id);
     if (envelope.body_case) {
         out = varint_put(out, envelope.body_case << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
@@ -163,8 +168,8 @@ static bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena,
         if ((key & 7) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
             continue;
 
-        const ProtobufCFieldDescriptor *field =
-            protobuf_c_message_descriptor_get_field(envelope->base.descriptor, (unsigned)(key >> 3));
+        const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(
+            envelope->base.descriptor, (unsigned)(key >> 3));
         if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
             body_field = field;
             body = bytes;

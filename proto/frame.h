@@ -49,7 +49,11 @@ void arena_init(struct arena *arena, void *memory, size_t size);
 /* Appends a Heapd__Request or a Heapd__Reply. False if memory ran out. */
 bool frame_put(struct buffer *buffer, const ProtobufCMessage *envelope);
 
-enum frame_status { FRAME_READY, FRAME_PARTIAL, FRAME_TOO_LARGE };
+enum frame_status {
+    FRAME_READY,
+    FRAME_PARTIAL,
+    FRAME_TOO_LARGE
+};
 
 /* Takes the next whole frame. Its bytes stay valid until the buffer is written to. */
 enum frame_status frame_take(struct buffer *buffer, size_t max_size, ProtobufCBinaryData *frame);

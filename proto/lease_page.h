@@ -21,6 +21,7 @@
 #include <assert.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -81,4 +82,9 @@ static inline uint32_t word_requested(uint64_t word)
 static inline uint32_t word_generation(uint64_t word)
 {
     return (uint32_t)(word >> 32);
+}
+
+static inline bool word_is_parked_as(uint64_t word, uint32_t generation)
+{
+    return (word & ~WORD_REQUESTED_MASK) == word_make(generation, 0, WORD_PARKED);
 }

@@ -14,7 +14,10 @@
 #include <stdint.h>
 #include <time.h>
 
-enum { SPIN_DEFAULT_US = 50, SPIN_MAX_PENALTY = 4096 };
+enum {
+    SPIN_DEFAULT_US = 50,
+    SPIN_MAX_PENALTY = 4096
+};
 
 struct spin {
     uint64_t window_ns; /* 0 turns polling off */

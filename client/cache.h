@@ -1,0 +1,142 @@
+/* Inside the library: threads' caches, and the lease that fills them. */
+#pragma once
+
+#include "client/heap.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+
+/* How fast a thread has been using up a bin's grants. */
+struct appetite {
+    uint64_t allocs; /* the thread's count, at the last grant */
+    uint32_t count;  /* of slots asked for then */
+    uint32_t slot_size;
+};
+
+struct cache {
+    /* Copies of the heap's, to save the fast paths a load. */
+    _Atomic uint64_t *words;
+    _Atomic uint32_t *awake;
+    struct lease_thread *thread;
+    struct stack stacks[LEASE_BINS];
+
+    heapd_heap *heap;
+    uint32_t rest; /* allocations to make by request, after a grant of nothing */
+    struct appetite appetites[LEASE_BINS];
+    LIST_ENTRY(cache) of_heap, of_thread;
+};
+
+enum {
+    RECENT_CACHES = 8
+};
+
+struct recent_cache {
+    uint64_t key;
+    struct cache *cache;
+};
+
+extern _Thread_local struct recent_cache recent_caches[RECENT_CACHES]
+    __attribute__((tls_model("initial-exec"), visibility("hidden")));
+
+/* The class of each request up to MAX_CLASS_REQUEST, by (size - 1) / HEAP_ALIGNMENT. It is filled
+ * in before any cache exists. */
+extern uint8_t request_classes[MAX_CLASS_REQUEST / HEAP_ALIGNMENT]
+    __attribute__((visibility("hidden")));
+
+/* This thread's cache for the heap, if it was used lately. */
+static inline struct cache *cache_recent(const heapd_heap *heap)
+{
+    uint64_t key = atomic_load_explicit(heap->key, memory_order_relaxed);
+    const struct recent_cache *recent = &recent_caches[key % RECENT_CACHES];
+
+    return recent->key == key ? recent->cache : NULL;
+}
+
+static inline unsigned bin_of_slot(uint64_t slot_size)
+{
+    if (slot_size <= SIZE_CLASS_MAX)
+        return size_class_of(slot_size);
+
+    unsigned doubling = log2_floor(slot_size);
+    unsigned band = (unsigned)(slot_size >> (doubling - log2_floor(BANDS_PER_DOUBLING)));
+    return SIZE_CLASSES + (doubling - log2_floor(SIZE_CLASS_MAX) - 1) * BANDS_PER_DOUBLING + band;
+}
+
+/* A directory entry is one word, so that it is read whole:  first word (29) | bin (8) | divider
+ * (27) Multiplying an offset in the chunk by the divider gives the slot's number in the high half,
+ * and a low half that is below the divider only at a slot's start. With no run, the divider is 0.
+ */
+enum {
+    DIVIDER_BITS = 27,
+    BIN_BITS = 8
+};
+
+static inline uint64_t directory_make(uint32_t first_word, uint32_t slot_size)
+{
+    uint64_t divider = slot_size < HEAP_CHUNK ? UINT32_MAX / slot_size + 1 : 1;
+
+    return ((uint64_t)first_word << BIN_BITS | bin_of_slot(slot_size)) << DIVIDER_BITS | divider;
+}
+
+static inline uint32_t directory_first_word(uint64_t run)
+{
+    return (uint32_t)(run >> (DIVIDER_BITS + BIN_BITS));
+}
+
+struct slot {
+    uint64_t offset;
+    uint64_t word; /* as it was read */
+    uint32_t index;
+    unsigned bin;
+};
+
+/* Whether a slot of one of this client's runs starts at the offset. The slot may have left the run,
+ * in which case its word is vacant or adopted. Any offset is safe to pass. */
+static inline bool slot_find(const heapd_heap *heap, const struct cache *cache, uint64_t offset,
+                             struct slot *slot)
+{
+    if (offset >= heap->reserved)
+        return false;
+
+    _Atomic uint64_t *place = &heap->directory[offset / HEAP_CHUNK];
+    uint64_t run = atomic_load_explicit(place, memory_order_relaxed);
+    uint32_t divider = (uint32_t)run % (1U << DIVIDER_BITS);
+    uint64_t product = offset % HEAP_CHUNK * divider;
+    if ((uint32_t)product >= divider)
+        return false;
+
+    slot->offset = offset;
+    slot->bin = (uint8_t)(run >> DIVIDER_BITS);
+    slot->index = directory_first_word(run) + (uint32_t)(product >> 32);
+    /* Acquire, with the release in entry_take. If the run had ended and its words have gone to
+     * another, whose slot is now live, then this entry was cleared first, and that shows below. */
+    slot->word = atomic_load_explicit(&cache->words[slot->index], memory_order_acquire);
+    return atomic_load_explicit(place, memory_order_relaxed) == run;
+}
+
+static inline uint32_t slot_size_at(const heapd_heap *heap, uint64_t offset)
+{
+    return atomic_load_explicit(&heap->slot_sizes[offset / HEAP_CHUNK], memory_order_relaxed);
+}
+
+/* cache.c */
+
+/* This thread's cache for a writable heap, made if need be. NULL if there can be none, which is not
+ * a failure: requests do everything that a lease does. */
+struct cache *cache_get(heapd_heap *heap);
+/* Pushes an entry, making room first. With no memory for it, the slot stays parked for a recall. */
+void cache_push(struct cache *cache, unsigned bin, struct entry entry);
+/* Moves some entries from the depot to an empty stack. Returns whether there were any. */
+bool cache_draw(struct cache *cache, unsigned size_class);
+/* Frees every thread's cache for a heap that is closing. */
+void caches_discard(heapd_heap *heap);
+
+/* lease.c */
+
+bool lease_map(heapd_heap *heap);
+void lease_unmap(heapd_heap *heap);
+/* Asks the daemon for slots, and pushes them. Returns whether it got any. */
+bool lease_more(struct cache *cache, uint32_t slot_size);
+/* Gives a parked slot up, for the daemon to take when it next looks. */
+void lease_vacate(const struct cache *cache, struct entry entry);
+void lease_wake(const struct cache *cache);
+int lease_queue_free(const struct cache *cache, heapd_ref ref);

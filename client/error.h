@@ -1,0 +1,10 @@
+/* Setting the calling thread's last error. */
+#pragma once
+
+#include "client/heapd.h"
+
+/* Each returns the error. The second gives HEAPD_E_SYSTEM, and names errno. */
+__attribute__((format(printf, 2, 3), cold)) int fail(int error, const char *format, ...);
+int fail_errno(const char *doing);
+/* For a NULL where the caller must give something. */
+int fail_missing(const char *what);

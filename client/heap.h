@@ -1,0 +1,90 @@
+/* Inside the library: an open heap, and its lease.
+ *
+ *   slot       a leased block, with a word in the lease's pages (proto/lease_page.h)
+ *   directory  for each chunk of the heap, how to get from an address to its slot's word
+ *   bin        slots that serve the same requests: a size class, or a band of larger sizes
+ *   entry      a note that a slot was parked; the word has the last say, since it may be recalled
+ *   cache      one thread's stack of entries for each bin
+ *   depot      the heap's stacks, where entries go from a cache that is full or has ended
+ */
+#pragma once
+
+#include "client/client.h"
+#include "heap/size_class.h"
+#include "proto/lease_page.h"
+
+enum {
+    /* Larger slots have exact sizes. Each doubling of size has this many bins. */
+    BANDS_PER_DOUBLING = 16,
+    LEASE_BINS = SIZE_CLASSES + 10 * BANDS_PER_DOUBLING + 1,
+    MAX_CLASS_REQUEST = SIZE_CLASS_MAX - HEAP_HEADER,
+    MAX_LEASE_REQUEST = LEASE_MAX_BLOCK - HEAP_HEADER,
+};
+
+struct entry {
+    uint32_t start; /* the block's offset, in units of HEAP_ALIGNMENT */
+    uint32_t word;
+    uint32_t generation;
+};
+
+struct stack {
+    struct entry *top, *bottom, *limit;
+};
+
+struct heapd_heap {
+    /* Names the heap in threads' caches. It reads 0 in a forked child, and changes when the
+     * daemon's state is gone, so that in both cases no cache is found. */
+    _Atomic uint64_t *key;
+    unsigned char *payloads; /* the address of offset 0's payload */
+    uint64_t reserved;
+    _Atomic uint64_t *directory;
+    struct lease_page *page; /* NULL until a thread needs a cache */
+
+    heapd_client *client;
+    unsigned char *base;
+    int descriptor;
+    uint32_t handle;
+    uint32_t opens;
+    bool read_only, debug;
+    LIST_ENTRY(heapd_heap) link;
+
+    pthread_mutex_t setup_lock; /* for mapping the lease */
+    size_t page_size;
+    _Atomic uint32_t *slot_sizes; /* by chunk */
+    uint32_t *run_chunks;         /* by a run's number; under the client's lock */
+    size_t run_capacity;
+    LIST_HEAD(, cache) caches; /* under the lock of all caches */
+
+    pthread_mutex_t lock; /* for the rest; nobody waits for the daemon with it */
+    struct stack depot[SIZE_CLASSES];
+    uint32_t queue_tail, queue_head;
+};
+
+/* heap.c */
+
+/* 0 if the heap can be used in this process, for writing if asked. */
+int heap_check(const heapd_heap *heap, bool to_write);
+/* Splits "user/name". `*name` then points into the path. */
+int path_parse(const char *path, ProtobufCBinaryData *name, protobuf_c_boolean *has_uid,
+               uint32_t *uid);
+/* Frees the handle without a word to the daemon. */
+void heap_discard(heapd_heap *heap);
+/* Needs the client's lock. */
+void heaps_stop_leasing(heapd_client *client);
+int heap_ask(heapd_heap *heap, Heapd__Request__BodyCase kind);
+/* As client_call, for a request that only names the heap. */
+int heap_call(heapd_heap *heap, Heapd__Request__BodyCase kind, Heapd__Reply__BodyCase expected,
+              void *answer);
+
+/* block.c: requests on single blocks */
+
+/* A whole call that is answered with a block. `block` may be NULL. */
+int block_call(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+               heapd_block *block);
+/* Where the header of a block at this address would be. Fails for an address outside the heap. */
+int block_offset_of(const heapd_heap *heap, const void *block, uint64_t *offset);
+Heapd__Target target_at(const heapd_heap *heap, uint64_t offset);
+/* Holds what a request names, and sets the outputs that are not NULL. */
+int block_hold(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+               heapd_ref *ref, void **block, size_t *size);
+void *block_allocate(heapd_heap *heap, size_t size, size_t alignment, bool zero);

@@ -1,0 +1,223 @@
+/* The library's side of a lease: mapping it, asking for slots, and the queue of frees. */
+#include "client/cache.h"
+
+#include <linux/membarrier.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    GRANT_MAX_BYTES = 1 << 20,
+    /* A grant that lasted fewer allocations than this many times its size was too small. */
+    HUNGRY_FACTOR = 32,
+    REST_AFTER_NOTHING = 32,
+};
+
+static size_t directory_size(const heapd_heap *heap)
+{
+    return heap->reserved / HEAP_CHUNK * (sizeof(*heap->directory) + sizeof(*heap->slot_sizes));
+}
+
+static void *map_for_this_process(size_t size, int flags, int descriptor)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, descriptor, 0);
+
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, size, MADV_DONTFORK);
+    madvise(memory, size, MADV_DONTDUMP);
+    return memory;
+}
+
+static void lease_map_locked(heapd_heap *heap)
+{
+    Heapd__Handle handle = HEAPD__HANDLE__INIT;
+    struct stat status;
+    int descriptor = -1;
+
+    if (!heap->directory)
+        heap->directory =
+            map_for_this_process(directory_size(heap), MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    handle.heap = heap->handle;
+    /* Without the barrier the daemon could not recall slots safely. */
+    if (!heap->directory ||
+        syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) < 0 ||
+        client_ask_descriptor(heap->client, HEAPD__REQUEST__BODY_MAP_LEASE, &handle.base,
+                              &descriptor))
+        return;
+
+    heap->slot_sizes = (_Atomic uint32_t *)(heap->directory + heap->reserved / HEAP_CHUNK);
+    if (fstat(descriptor, &status) == 0) {
+        heap->page_size = (size_t)status.st_size;
+        heap->page = map_for_this_process(heap->page_size, MAP_SHARED, descriptor);
+    }
+    close(descriptor);
+}
+
+bool lease_map(heapd_heap *heap)
+{
+    pthread_mutex_lock(&heap->setup_lock);
+    if (!heap->page)
+        lease_map_locked(heap);
+
+    bool mapped = heap->page;
+    pthread_mutex_unlock(&heap->setup_lock);
+    return mapped;
+}
+
+void lease_unmap(heapd_heap *heap)
+{
+    free(heap->run_chunks);
+    if (!heap->key || !*heap->key)
+        return; /* a forked child never had the mappings, and may have others there by now */
+    if (heap->page)
+        munmap(heap->page, heap->page_size);
+    if (heap->directory)
+        munmap(heap->directory, directory_size(heap));
+}
+
+static bool run_chunks_reserve(heapd_heap *heap, uint32_t number)
+{
+    size_t capacity = 2 * (size_t)number + 64;
+
+    if (number < heap->run_capacity)
+        return true;
+
+    uint32_t *chunks = realloc(heap->run_chunks, capacity * sizeof(*chunks));
+    if (!chunks)
+        return false;
+    memset(chunks + heap->run_capacity, 0, (capacity - heap->run_capacity) * sizeof(*chunks));
+    heap->run_chunks = chunks;
+    heap->run_capacity = capacity;
+    return true;
+}
+
+/* A number's words go with it, so the chunk that had them last must not lead to them any more. */
+static bool run_enter(heapd_heap *heap, uint32_t number, uint32_t chunk, uint32_t first_word,
+                      uint32_t slot_size)
+{
+    if (!run_chunks_reserve(heap, number))
+        return false;
+
+    _Atomic uint64_t *former = &heap->directory[heap->run_chunks[number]];
+    if (former != &heap->directory[chunk] && directory_first_word(*former) == first_word)
+        *former = 0;
+    heap->run_chunks[number] = chunk;
+    heap->slot_sizes[chunk] = slot_size;
+    heap->directory[chunk] = directory_make(first_word, slot_size);
+    return true;
+}
+
+/* From the last run and the last slot, so that they come off the stack in address order. */
+static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t slot_size)
+{
+    uint64_t parked = word_make(grant->generation, 0, WORD_PARKED);
+    uint32_t slots = (uint32_t)max_u64(HEAP_CHUNK / slot_size, 1);
+    unsigned bin = bin_of_slot(slot_size);
+    bool took = false;
+
+    for (size_t r = grant->n_runs; r-- > 0;) {
+        uint32_t start = grant->chunks[r] * (HEAP_CHUNK / HEAP_ALIGNMENT);
+        uint32_t first_word = grant->first_words[r];
+
+        if (!run_enter(cache->heap, grant->runs[r], grant->chunks[r], first_word, slot_size))
+            continue;
+        for (uint32_t i = slots; i-- > 0;) {
+            if (atomic_load_explicit(&cache->words[first_word + i], memory_order_relaxed) != parked)
+                continue;
+            cache_push(cache, bin,
+                       (struct entry){start + i * (slot_size / HEAP_ALIGNMENT), first_word + i,
+                                      grant->generation});
+            took = true;
+        }
+    }
+    return took;
+}
+
+static uint32_t appetite_next(struct cache *cache, uint32_t slot_size)
+{
+    struct appetite *appetite = &cache->appetites[bin_of_slot(slot_size)];
+    uint64_t allocs = atomic_load_explicit(&cache->thread->allocs, memory_order_relaxed);
+    uint64_t least = slot_size <= SIZE_CLASS_MAX ? HEAP_CHUNK / slot_size : 1;
+    bool hungry = appetite->slot_size == slot_size &&
+                  allocs - appetite->allocs <= (uint64_t)appetite->count * HUNGRY_FACTOR;
+    uint64_t count =
+        hungry ? min_u64(2ULL * appetite->count, GRANT_MAX_BYTES / HEAP_CHUNK * least) : least;
+
+    count = max_u64(min_u64(count, 4ULL * GRANT_MAX_BYTES / slot_size), 1);
+    *appetite = (struct appetite){allocs, (uint32_t)count, slot_size};
+    return appetite->count;
+}
+
+bool lease_more(struct cache *cache, uint32_t slot_size)
+{
+    heapd_heap *heap = cache->heap;
+    Heapd__Lease lease = HEAPD__LEASE__INIT;
+    const Heapd__Grant *grant = NULL;
+    bool took = false;
+
+    if (cache->rest > 0) {
+        cache->rest--;
+        return false;
+    }
+    lease.heap = heap->handle;
+    lease.block_size = slot_size;
+    lease.count = appetite_next(cache, slot_size);
+    if (client_call(heap->client, HEAPD__REQUEST__BODY_LEASE, &lease.base, HEAPD__REPLY__BODY_GRANT,
+                    &grant) == 0) {
+        took = grant_take(cache, grant, slot_size);
+        client_finish(heap->client);
+    }
+    cache->rest = took ? 0 : REST_AFTER_NOTHING;
+    return took;
+}
+
+void lease_vacate(const struct cache *cache, struct entry entry)
+{
+    uint64_t word = atomic_load(&cache->words[entry.word]);
+
+    if (word_is_parked_as(word, entry.generation))
+        atomic_compare_exchange_strong(&cache->words[entry.word], &word,
+                                       word & ~(uint64_t)WORD_STATE_MASK);
+}
+
+void lease_wake(const struct cache *cache)
+{
+    /* Set first: the daemon may clear it again as soon as it hears. */
+    atomic_store(cache->awake, true);
+    if (!client_nudge(cache->heap->client))
+        atomic_store(cache->awake, false);
+}
+
+static bool queue_push(heapd_heap *heap, heapd_ref ref)
+{
+    struct lease_page *page = heap->page;
+
+    pthread_mutex_lock(&heap->lock);
+    /* Acquire, with the daemon's release: it has done with the entries before the head. */
+    if (heap->queue_tail - heap->queue_head >= LEASE_QUEUE)
+        heap->queue_head = atomic_load_explicit(&page->queue_head, memory_order_acquire);
+
+    bool has_room = heap->queue_tail - heap->queue_head < LEASE_QUEUE;
+    if (has_room) {
+        atomic_store_explicit(&page->queue[heap->queue_tail % LEASE_QUEUE], ref,
+                              memory_order_relaxed);
+        /* Release, with the daemon's acquire: the entry is written. */
+        atomic_store_explicit(&page->queue_tail, ++heap->queue_tail, memory_order_release);
+    }
+    pthread_mutex_unlock(&heap->lock);
+    return has_room;
+}
+
+/* Any request makes the daemon drain the queue, so one that does not fit simply waits. */
+int lease_queue_free(const struct cache *cache, heapd_ref ref)
+{
+    if (!queue_push(cache->heap, ref))
+        return heapd_ref_free(cache->heap, ref);
+    if (!atomic_load_explicit(cache->awake, memory_order_relaxed))
+        lease_wake(cache);
+    return 0;
+}

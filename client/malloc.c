@@ -1,0 +1,351 @@
+/* Allocating and freeing by pointer. Each call tries the lease, and falls back on a request. */
+#include "client/cache.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    /* A parked large slot serves a request that wastes at most this part of it. */
+    LARGE_WASTE_DIVISOR = 8,
+    LARGE_BINS_SEARCHED = 3,
+    LARGE_ENTRIES_SEARCHED = 8,
+    /* Above this, it is cheaper to have the daemon give the pages back than to clear them. */
+    MAX_CLEARED = 1 << 20,
+};
+
+/* Makes a slot live, unless it was recalled. proto/lease_page.h explains the steps. */
+static inline bool entry_take(const struct cache *cache, struct entry entry, size_t size)
+{
+    struct lease_thread *thread = cache->thread;
+    _Atomic uint64_t *word = &cache->words[entry.word];
+
+    atomic_store_explicit(&thread->taking, entry.word, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst); /* the daemon's membarrier makes this a real fence */
+
+    bool parked =
+        word_is_parked_as(atomic_load_explicit(word, memory_order_relaxed), entry.generation);
+    if (likely(parked)) {
+        atomic_store_explicit(word, word_make(entry.generation, size, WORD_LIVE),
+                              memory_order_release);
+        atomic_store_explicit(&thread->allocs,
+                              atomic_load_explicit(&thread->allocs, memory_order_relaxed) + 1,
+                              memory_order_relaxed);
+    }
+    /* Release, with the acquire in the daemon's takers_read. */
+    atomic_store_explicit(&thread->taking, 0, memory_order_release);
+    return parked;
+}
+
+static inline void *entry_payload(const heapd_heap *heap, struct entry entry)
+{
+    return heap->payloads + (uint64_t)entry.start * HEAP_ALIGNMENT;
+}
+
+static void *take_of_class(struct cache *cache, unsigned size_class, size_t size)
+{
+    struct stack *stack = &cache->stacks[size_class];
+
+    while (stack->top != stack->bottom || cache_draw(cache, size_class))
+        if (entry_take(cache, *--stack->top, size))
+            return entry_payload(cache->heap, *stack->top);
+    return NULL;
+}
+
+static void *take_large(struct cache *cache, uint64_t total, size_t size)
+{
+    unsigned first = bin_of_slot(total);
+
+    for (unsigned bin = first; bin < min_u64(first + LARGE_BINS_SEARCHED, LEASE_BINS); bin++) {
+        struct stack *stack = &cache->stacks[bin];
+        unsigned misfits = 0;
+
+        for (struct entry *at = stack->top;
+             at != stack->bottom && misfits < LARGE_ENTRIES_SEARCHED;) {
+            struct entry entry = *--at;
+            uint64_t slot_size = slot_size_at(cache->heap, (uint64_t)entry.start * HEAP_ALIGNMENT);
+            bool fits = slot_size >= total && slot_size - total <= slot_size / LARGE_WASTE_DIVISOR;
+
+            if (!fits && word_is_parked_as(cache->words[entry.word], entry.generation)) {
+                misfits++;
+                continue;
+            }
+            *at = *--stack->top;
+            if (fits && entry_take(cache, entry, size))
+                return entry_payload(cache->heap, entry);
+        }
+    }
+    return NULL;
+}
+
+static void *take_parked(struct cache *cache, size_t size)
+{
+    uint64_t total = size_for_request(size, false);
+
+    return total <= SIZE_CLASS_MAX ? take_of_class(cache, size_class_of(total), size)
+                                   : take_large(cache, total, size);
+}
+
+__attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t size)
+{
+    if (heap_check(heap, true))
+        return NULL;
+
+    struct cache *cache = size - 1 < MAX_LEASE_REQUEST ? cache_get(heap) : NULL;
+    void *block = cache ? take_parked(cache, size) : NULL;
+    if (!block && cache && lease_more(cache, (uint32_t)size_for_request(size, false)))
+        block = take_parked(cache, size);
+    return block ? block : block_allocate(heap, size, 0, false);
+}
+
+void *heapd_malloc(heapd_heap *heap, size_t size)
+{
+    struct cache *cache = likely(heap) ? cache_recent(heap) : NULL;
+
+    if (likely(cache && size - 1 < MAX_CLASS_REQUEST)) {
+        struct stack *stack = &cache->stacks[request_classes[(size - 1) / HEAP_ALIGNMENT]];
+
+        if (likely(stack->top != stack->bottom)) {
+            struct entry entry = *--stack->top;
+
+            if (likely(entry_take(cache, entry, size)))
+                return entry_payload(heap, entry);
+        }
+    }
+    return malloc_slowly(heap, size);
+}
+
+static inline struct entry slot_entry(const struct slot *slot)
+{
+    return (struct entry){(uint32_t)(slot->offset / HEAP_ALIGNMENT), slot->index,
+                          word_generation(slot->word)};
+}
+
+static inline uint64_t word_parked(uint64_t word)
+{
+    return (word & ~(uint64_t)WORD_STATE_MASK) | WORD_PARKED;
+}
+
+static bool slot_is_in_use(const struct slot *slot)
+{
+    return word_state(slot->word) == WORD_LIVE || word_state(slot->word) == WORD_SHARED;
+}
+
+/* The daemon may adopt a shared or a large slot at any moment, so those change only this way. */
+static bool slot_change(const struct cache *cache, struct slot *slot, uint64_t word)
+{
+    return atomic_compare_exchange_strong(&cache->words[slot->index], &slot->word, word);
+}
+
+static bool slot_park(struct cache *cache, struct slot *slot)
+{
+    if (!slot_change(cache, slot, word_parked(slot->word)))
+        return false;
+    cache_push(cache, slot->bin, slot_entry(slot));
+    if (!atomic_load_explicit(cache->awake, memory_order_relaxed))
+        lease_wake(cache);
+    return true;
+}
+
+/* A caller's pointer. With no cache, only the daemon can tell what it is. */
+struct found {
+    uint64_t offset;
+    struct cache *cache;
+    struct slot slot;
+};
+
+static int block_find(heapd_heap *heap, const void *block, bool to_write, struct found *found)
+{
+    int error = heap_check(heap, to_write);
+
+    if (error || (error = block_offset_of(heap, block, &found->offset)))
+        return error;
+
+    found->cache = cache_get(heap);
+    if (!found->cache || !slot_find(heap, found->cache, found->offset, &found->slot))
+        found->slot.word = WORD_VACANT;
+    if (word_state(found->slot.word) == WORD_PARKED)
+        return word_requested(found->slot.word)
+                   ? fail(HEAPD_E_DOUBLE_FREE,
+                          "the block at offset %" PRIu64 " has been freed already", found->offset)
+                   : fail(HEAPD_E_PARKED,
+                          "the block at offset %" PRIu64 " is parked, and was never handed out",
+                          found->offset);
+    if (!slot_is_in_use(&found->slot))
+        found->cache = NULL;
+    return 0;
+}
+
+__attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
+{
+    struct found found;
+    int error = block ? block_find(heap, block, true, &found) : 0;
+
+    if (!block || error || (found.cache && slot_park(found.cache, &found.slot)))
+        return error;
+
+    Heapd__Target target = target_at(heap, found.offset);
+    return client_ask(heap->client, HEAPD__REQUEST__BODY_FREE, &target.base);
+}
+
+int heapd_free(heapd_heap *heap, void *block)
+{
+    struct cache *cache = likely(heap) ? cache_recent(heap) : NULL;
+    struct slot slot;
+
+    if (likely(cache &&
+               slot_find(heap, cache, (uintptr_t)block - (uintptr_t)heap->payloads, &slot) &&
+               word_state(slot.word) == WORD_LIVE && slot.bin < SIZE_CLASSES)) {
+        struct stack *stack = &cache->stacks[slot.bin];
+        struct entry *top = stack->top;
+
+        if (likely(top != stack->limit &&
+                   atomic_load_explicit(cache->awake, memory_order_relaxed))) {
+            *top = slot_entry(&slot);
+            stack->top = top + 1;
+            /* Release, with the daemon's swap in a recall: this thread is done with the payload. */
+            atomic_store_explicit(&cache->words[slot.index], word_parked(slot.word),
+                                  memory_order_release);
+            return 0;
+        }
+    }
+    return free_slowly(heap, block);
+}
+
+void *heapd_calloc(heapd_heap *heap, size_t count, size_t size)
+{
+    size_t total;
+
+    if (__builtin_mul_overflow(count, size, &total)) {
+        fail(HEAPD_E_OVERFLOW, "%zu times %zu bytes overflows", count, size);
+        return NULL;
+    }
+    if (total > MAX_CLEARED)
+        return block_allocate(heap, total, 0, true);
+
+    void *block = heapd_malloc(heap, total);
+    return block ? memset(block, 0, total) : NULL;
+}
+
+void *heapd_aligned_alloc(heapd_heap *heap, size_t alignment, size_t size)
+{
+    if (alignment == 0 || (alignment & (alignment - 1))) {
+        fail(HEAPD_E_INVALID, "an alignment must be a power of two up to 2 MiB, not %zu",
+             alignment);
+        return NULL;
+    }
+    return alignment <= HEAP_ALIGNMENT ? heapd_malloc(heap, size)
+                                       : block_allocate(heap, size, alignment, false);
+}
+
+static void *block_move(heapd_heap *heap, void *to, void *from, size_t size)
+{
+    if (to) {
+        memcpy(to, from, size);
+        heapd_free(heap, from);
+    }
+    return to;
+}
+
+static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, size_t size)
+{
+    Heapd__Reallocate reallocate = HEAPD__REALLOCATE__INIT;
+    heapd_block result;
+
+    reallocate.heap = heap->handle;
+    reallocate.by_offset = true;
+    reallocate.offset = offset;
+    reallocate.size = size;
+    reallocate.in_place = true;
+    if (block_call(heap, HEAPD__REQUEST__BODY_REALLOCATE, &reallocate.base, &result))
+        return NULL;
+    if (result.requested == size)
+        return heap->payloads + result.offset;
+    return block_move(heap, heapd_malloc(heap, size), block, result.requested);
+}
+
+void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
+{
+    struct found found;
+
+    if (!block)
+        return heapd_malloc(heap, size);
+    if (size == 0) {
+        heapd_free(heap, block);
+        return NULL;
+    }
+    if (block_find(heap, block, true, &found))
+        return NULL;
+    if (!found.cache)
+        return realloc_by_request(heap, block, found.offset, size);
+
+    uint64_t word = found.slot.word;
+    if (size <= slot_size_at(heap, found.offset) - HEAP_HEADER) {
+        if (slot_change(found.cache, &found.slot,
+                        word_make(word_generation(word), size, word_state(word))))
+            return block;
+    } else if (word_state(word) == WORD_LIVE && size <= MAX_LEASE_REQUEST) {
+        /* With no large slot at hand, a request is needed anyway, and it may save the copy. */
+        void *moved = found.slot.bin < SIZE_CLASSES ? heapd_malloc(heap, size)
+                                                    : take_parked(found.cache, size);
+
+        if (moved || found.slot.bin < SIZE_CLASSES)
+            return block_move(heap, moved, block, word_requested(word));
+    }
+    return realloc_by_request(heap, block, found.offset, size);
+}
+
+size_t heapd_block_size(heapd_heap *heap, const void *block)
+{
+    struct found found;
+    heapd_block result;
+
+    if (block_find(heap, block, false, &found))
+        return 0;
+    if (found.cache)
+        return word_requested(found.slot.word);
+
+    Heapd__Target target = target_at(heap, found.offset);
+    return block_call(heap, HEAPD__REQUEST__BODY_QUERY, &target.base, &result) ? 0
+                                                                               : result.requested;
+}
+
+heapd_ref heapd_share(heapd_heap *heap, void *block)
+{
+    struct found found;
+    heapd_block result;
+
+    if (block_find(heap, block, true, &found))
+        return 0;
+    if (found.cache) {
+        uint64_t word = found.slot.word;
+        uint32_t generation = word_generation(word);
+
+        if (word_state(word) == WORD_SHARED)
+            return ref_make(found.offset, generation);
+        /* A new generation, so that refs to the slot's earlier lives stay stale. */
+        generation += generation == UINT32_MAX ? 2 : 1;
+        if (slot_change(found.cache, &found.slot,
+                        word_make(generation, word_requested(word), WORD_SHARED)))
+            return ref_make(found.offset, generation);
+    }
+
+    Heapd__Target target = target_at(heap, found.offset);
+    return block_call(heap, HEAPD__REQUEST__BODY_SHARE, &target.base, &result) ? 0 : result.ref;
+}
+
+int heapd_free_ref(heapd_heap *heap, heapd_ref ref)
+{
+    struct slot slot;
+    int error = heap_check(heap, true);
+
+    if (error)
+        return error;
+
+    struct cache *cache = heapd_resolve(heap, ref) ? cache_get(heap) : NULL;
+    if (!cache)
+        return heapd_ref_free(heap, ref);
+    if (slot_find(heap, cache, ref_offset(ref), &slot) && word_state(slot.word) == WORD_SHARED &&
+        word_generation(slot.word) == ref_generation(ref) && slot_park(cache, &slot))
+        return 0;
+    return lease_queue_free(cache, ref);
+}

@@ -1,0 +1,143 @@
+/* Watches. The daemon's socket is replaced after a restart, so callers poll an epoll descriptor
+ * that has it inside. */
+#include "client/watch.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+struct heapd_watch {
+    heapd_client *client;
+    Heapd__Request__BodyCase kind;
+    ProtobufCMessage *body;
+    pthread_mutex_t lock; /* for the socket */
+    int epoll, socket;
+    LIST_ENTRY(heapd_watch) link;
+};
+
+static ProtobufCMessage *message_copy(const ProtobufCMessage *message)
+{
+    uint8_t *bytes = malloc(protobuf_c_message_get_packed_size(message) + 1);
+    ProtobufCMessage *copy =
+        bytes ? protobuf_c_message_unpack(message->descriptor, NULL,
+                                          protobuf_c_message_pack(message, bytes), bytes)
+              : NULL;
+
+    free(bytes);
+    return copy;
+}
+
+static int watch_subscribe(heapd_watch *watch)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    int socket = -1;
+    int error = client_ask_descriptor(watch->client, watch->kind, watch->body, &socket);
+
+    if (error)
+        return error;
+    if (epoll_ctl(watch->epoll, EPOLL_CTL_ADD, socket, &readable) < 0) {
+        error = fail_errno("poll a watch");
+        close(socket);
+        return error;
+    }
+    if (watch->socket >= 0) {
+        epoll_ctl(watch->epoll, EPOLL_CTL_DEL, watch->socket, NULL);
+        close(watch->socket);
+    }
+    watch->socket = socket;
+    return 0;
+}
+
+static void watch_free(heapd_watch *watch)
+{
+    if (watch->socket >= 0)
+        close(watch->socket);
+    if (watch->epoll >= 0)
+        close(watch->epoll);
+    protobuf_c_message_free_unpacked(watch->body, NULL);
+    free(watch);
+}
+
+int watch_new(heapd_client *client, Heapd__Request__BodyCase kind, const ProtobufCMessage *body,
+              heapd_watch **made)
+{
+    if (!made)
+        return fail_missing("the place for the watch");
+
+    heapd_watch *watch = malloc(sizeof(*watch));
+    if (!watch)
+        return fail_errno("make a watch");
+    *watch = (heapd_watch){.client = client,
+                           .kind = kind,
+                           .body = message_copy(body),
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .epoll = epoll_create1(EPOLL_CLOEXEC),
+                           .socket = -1};
+
+    int error =
+        watch->body && watch->epoll >= 0 ? watch_subscribe(watch) : fail_errno("make a watch");
+    if (error) {
+        watch_free(watch);
+        return error;
+    }
+    pthread_mutex_lock(&client->lock);
+    LIST_INSERT_HEAD(&client->watches, watch, link);
+    pthread_mutex_unlock(&client->lock);
+    *made = watch;
+    return 0;
+}
+
+int heapd_watch_fd(const heapd_watch *watch)
+{
+    return watch ? watch->epoll : fail_missing("the watch");
+}
+
+/* HEAPD_E_TIMEOUT, with no message, if nothing was pending. Changes may have been missed while the
+ * daemon was away, so subscribing again counts as one. */
+static int watch_take(heapd_watch *watch)
+{
+    char bytes[256];
+
+    pthread_mutex_lock(&watch->lock);
+
+    ssize_t received = recv(watch->socket, bytes, sizeof(bytes), MSG_DONTWAIT);
+    int error = received > 0                      ? 0
+                : received < 0 && errno == EAGAIN ? HEAPD_E_TIMEOUT
+                                                  : watch_subscribe(watch);
+    pthread_mutex_unlock(&watch->lock);
+    return error;
+}
+
+int heapd_watch_wait(heapd_watch *watch, int timeout_ms)
+{
+    int error = watch ? client_check(watch->client) : fail_missing("the watch");
+
+    if (error)
+        return error;
+
+    struct pollfd readable = {.fd = watch->epoll, .events = POLLIN};
+    error = watch_take(watch);
+    while (error == HEAPD_E_TIMEOUT && timeout_ms != 0 && poll(&readable, 1, timeout_ms) > 0)
+        error = watch_take(watch);
+    return error == HEAPD_E_TIMEOUT
+               ? fail(error, "nothing changed before the time ran out or a signal came")
+               : error;
+}
+
+void heapd_watch_close(heapd_watch *watch)
+{
+    if (!watch)
+        return;
+
+    heapd_client *client = watch->client;
+    bool is_ours = *client->key; /* a forked child may seem to find the lock held */
+    if (is_ours)
+        pthread_mutex_lock(&client->lock);
+    LIST_REMOVE(watch, link);
+    if (is_ours)
+        pthread_mutex_unlock(&client->lock);
+    watch_free(watch);
+}
