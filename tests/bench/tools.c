@@ -138,32 +138,46 @@ static double scanmem_time(pid_t target)
         TIME_ONCE(program = program_run(STRINGS("scanmem", "--pid", pid),
                                         "option scan_data_type int32\n" NEEDLE_TEXT "\nexit\n"));
 
-    if (!strstr(program.err, "we currently have"))
+    const char *count = strstr(program.err, "we currently have ");
+
+    if (!count || strtol(count + strcspn(count, "0123456789"), NULL, 10) < NEEDLES)
         test_fail("scanmem did not scan:\n%s", text_tail(program.err));
     program_free(&program);
     free(pid);
     return elapsed;
 }
 
-#define SCAN_LINE "guest scan full " NEEDLE_TEXT "\n"
+static char *scan_state;
 
 /* What one more scan adds to a session that has the guest mapped already. */
 static double scan_in_session_time(void)
 {
-    double one = TIME_ONCE(bench_run(HEAPCTL("batch"), SCAN_LINE));
-    double five =
-        TIME_ONCE(bench_run(HEAPCTL("batch"), SCAN_LINE SCAN_LINE SCAN_LINE SCAN_LINE SCAN_LINE));
+    char *line = text_format("guest scan full " NEEDLE_TEXT " --state %s\n", scan_state);
+    char *lines = text_format("%s%s%s%s%s", line, line, line, line, line);
+    double one = TIME_ONCE(bench_run(HEAPCTL("batch"), line));
+    double five = TIME_ONCE(bench_run(HEAPCTL("batch"), lines));
 
+    free(line);
+    free(lines);
     return (five - one) / 4;
 }
 
 static double scan_command_time(void)
 {
-    return TIME_ONCE(bench_run(HEAPCTL("guest", "scan", "full", NEEDLE_TEXT), NULL));
+    struct program program;
+    double elapsed = TIME_ONCE(
+        program = program_run(
+            HEAPCTL("--json", "guest", "scan", "full", NEEDLE_TEXT, "--state", scan_state), NULL));
+    const char *count = strstr(program.out, "\"count\":");
+
+    MUST(count && strtol(strchr(count, ':') + 1, NULL, 10) == NEEDLES);
+    program_free(&program);
+    return elapsed;
 }
 
-static void report_scans(void)
+static void report_scans(const struct test_daemon *daemon)
 {
+    scan_state = text_format("%s/full.scan", daemon->folder);
     for (uint32_t i = 0; i < NEEDLES; i++)
         MUST(heapd_store32(guest.space, guest.address + i * (guest.size / NEEDLES & ~3U), NEEDLE) ==
              0);
@@ -178,6 +192,7 @@ static void report_scans(void)
     report_duel("the same", "scanmem, from start to exit",
                 DUEL(scan_command_time(), scanmem_time(target)), AT_LEAST(10));
     process_kill(target);
+    free(scan_state);
 }
 
 void bench_tools(void)
@@ -197,7 +212,7 @@ void bench_tools(void)
         report_files(daemon);
     }
     if (bench_wants("scans"))
-        report_scans();
+        report_scans(daemon);
     free(copy);
     heapd_disconnect(client);
     test_daemon_free(daemon);
