@@ -8,7 +8,7 @@ heapd - serve shared-memory heaps and guest address spaces
 
 *heapd* [*--socket* _path_] [*--config* _file_] [*--client-quota* _size_] [*--user-quota* _size_]
 
-*heapd* *--check-config* [*--config* _file_]
+*heapd* *--check-config* [_file_]
 
 # DESCRIPTION
 
@@ -25,16 +25,18 @@ Started by hand, it keeps nothing after it exits.
 # OPTIONS
 
 *--socket* _path_
-	Listen here. A socket that systemd passes takes its place.
+	Listen here, unless systemd passes a socket. The default is *$HEAPD_SOCKET*,
+	else _$XDG_RUNTIME_DIR/heapd.sock_, or _/run/heapd/heapd.sock_ for root.
 
 *--config* _file_
-	Read this file instead of _/etc/heapd/heapd.conf_.
+	Read the settings from this file. Without it, the defaults apply.
 
 *--client-quota* _size_, *--user-quota* _size_
 	Override the settings of these names in the file's *[quotas]* section.
 
 *--check-config*
-	Check the file, name its first bad line if it has one, and exit.
+	Check the file, by default _/etc/heapd/heapd.conf_, and exit. If it has a bad
+	line, name the first, and exit with status 1.
 
 *--help*, *--version*
 	Print the usage or the version, and exit.
