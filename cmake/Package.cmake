@@ -1,0 +1,41 @@
+# What is installed beside the programs and the library, and the Debian package of it all.
+
+find_program(SCDOC scdoc REQUIRED)
+file(GLOB manuals CONFIGURE_DEPENDS docs/man/*.scd)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/man)
+foreach(source IN LISTS manuals)
+    cmake_path(GET source STEM LAST_ONLY name)
+    string(REGEX MATCH "[0-9]$" section ${name})
+    set(page ${PROJECT_BINARY_DIR}/man/${name})
+    add_custom_command(OUTPUT ${page} DEPENDS ${source} COMMAND ${SCDOC} < ${source} > ${page})
+    install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+    list(APPEND pages ${page})
+endforeach()
+add_custom_target(man_pages ALL DEPENDS ${pages})
+
+set(HEAPD_PYTHON_DIR lib/python3/dist-packages CACHE STRING "Where the Python module is installed")
+install(DIRECTORY client/python/heapd DESTINATION ${HEAPD_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
+install(FILES tools/heapctl.bash
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME heapctl)
+install(FILES README.md CHANGELOG.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The heapd project")
+set(CPACK_PACKAGE_DESCRIPTION
+"heapd allocates shared memory, knows who owns each byte, enforces quotas and
+cleans up after a crash. This package holds the daemon with its systemd units,
+heapctl, the C library with its header, and the Python module.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/debian/stage.cmake)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers, systemd | systemd-sysusers")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3, libprotobuf-c-dev, libzstd-dev")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst postrm prerm triggers)
+list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_LIST_DIR}/debian/)
+include(CPack)
