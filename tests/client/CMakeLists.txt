@@ -1,0 +1,6 @@
+add_library(client_fixture STATIC fixture.c)
+target_link_libraries(client_fixture PUBLIC heapd_static test_support)
+
+heapd_add_test(client errors.c allocation.c quota.c sharing.c names.c lifetime.c
+    LIBRARIES client_fixture NEEDS heapd)
+heapd_add_test(client_threads threads.c LIBRARIES client_fixture NEEDS heapd LABELS threads)
