@@ -94,9 +94,9 @@ TEST(the_users_cap_covers_every_connection_and_the_orphans)
     fixture_configure("[quotas]\nuser-quota = 100M\n");
 
     struct peer first = peer_open(HEAP, 0);
+    churn();
     heapd_share(first.heap, must_malloc(first.heap, MIB(60)));
     peer_end(first);
-    churn();
     ck_assert_uint_eq(fill(peer_open(HEAP, 0).heap, MIB(1)), 39);
     ck_assert_ptr_nonnull(strstr(heapd_last_message(), "the user's cap"));
 
