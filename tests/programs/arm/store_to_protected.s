@@ -1,0 +1,2 @@
+        .include "fault.inc"
+        store_after PROT, READ
