@@ -1,3 +1,4 @@
+pkg_check_modules(UNICORN REQUIRED IMPORTED_TARGET unicorn>=2)
 find_program(ARM_AS arm-none-eabi-as REQUIRED)
 find_program(ARM_LD arm-none-eabi-ld REQUIRED)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/arm)
@@ -24,3 +25,11 @@ endforeach()
 foreach(name startup sbrk alias)
     add_arm_program(arm/${name}.s 0x00101000)
 endforeach()
+
+
+foreach(source frames/producer.c frames/consumer.c)
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE heapd_shared)
+endforeach()
+

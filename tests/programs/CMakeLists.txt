@@ -15,3 +15,9 @@ add_custom_target(ncch_reference ALL DEPENDS ${arm}/reference.ncch)
 heapd_add_test(loader test_loader.c LIBRARIES ncch_writer heapd_loader)
 heapd_add_fuzzer(loader fuzz_loader.c LIBRARIES heapd_loader ARGUMENTS ${arm})
 add_dependencies(fuzz_loader ncch_reference)
+
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+heapd_add_test(programs fixture.c test_frames.c test_sqlite.c
+    LIBRARIES heapd_static PkgConfig::SQLITE
+    NEEDS heapd producer consumer arm_programs ncch_reference)
+
