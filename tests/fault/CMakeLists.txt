@@ -1,0 +1,18 @@
+# The linker sends the calls that inject.c wraps through it.
+file(STRINGS inject.c wraps REGEX "^WRAP\\(")
+list(TRANSFORM wraps REPLACE "^WRAP\\(([a-z0-9_]+),.*" "LINKER:--wrap=\\1")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inject.c)
+
+add_executable(faulty_heapd ${PROJECT_SOURCE_DIR}/daemon/main.c inject.c)
+target_compile_definitions(faulty_heapd PRIVATE IS_DAEMON=1)
+target_link_libraries(faulty_heapd PRIVATE heapd_daemon test_support)
+target_link_options(faulty_heapd PRIVATE ${wraps} LINKER:--wrap=frame_put)
+
+add_library(fault_support STATIC fixture.c inject.c)
+target_compile_definitions(fault_support PRIVATE IS_DAEMON=0
+                           PUBLIC FAULT_SANITIZED=$<BOOL:${HEAPD_SANITIZE}>)
+target_link_libraries(fault_support PUBLIC heapd_static heapd_proto test_support Threads::Threads)
+target_link_options(fault_support INTERFACE ${wraps} LINKER:--undefined=fault_new)
+
+heapd_add_test(fault_kills kills.c load.c load_thread.c
+    LIBRARIES fault_support NEEDS heapd faulty_heapd)

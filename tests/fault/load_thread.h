@@ -1,0 +1,29 @@
+/* One thread of the load, and what it knows that it has. */
+#pragma once
+
+#include "tests/fault/load.h"
+
+enum {
+    THREAD_BLOCKS = 48,
+    LOAD_NAMES = 3
+};
+
+struct owned {
+    unsigned char *block; /* or NULL */
+    size_t size;
+    uint64_t tag;
+};
+
+struct load_thread {
+    struct load *load;
+    struct load_worker *worker;
+    heapd_client *client;
+    heapd_heap *heap;
+    struct rng rng;
+    struct owned blocks[THREAD_BLOCKS]; /* none of them is shared */
+};
+
+extern const char *const load_names[LOAD_NAMES];
+
+/* Does one thing, chosen at random, and checks what came of it. */
+void load_step(struct load_thread *thread);
