@@ -94,13 +94,13 @@ struct slot {
 static inline bool slot_find(const heapd_heap *heap, const struct cache *cache, uint64_t offset,
                              struct slot *slot)
 {
-    if (offset >= heap->reserved)
+    if (offset + HEAP_HEADER >= heap->reserved)
         return false;
 
-    _Atomic uint64_t *place = &heap->directory[offset / HEAP_CHUNK];
+    _Atomic uint64_t *place = &heap->directory[chunk_of(offset)];
     uint64_t run = atomic_load_explicit(place, memory_order_relaxed);
     uint32_t divider = (uint32_t)run % (1U << DIVIDER_BITS);
-    uint64_t product = offset % HEAP_CHUNK * divider;
+    uint64_t product = (uint64_t)chunk_position(offset) * divider;
     if ((uint32_t)product >= divider)
         return false;
 
@@ -115,7 +115,7 @@ static inline bool slot_find(const heapd_heap *heap, const struct cache *cache, 
 
 static inline uint32_t slot_size_at(const heapd_heap *heap, uint64_t offset)
 {
-    return atomic_load_explicit(&heap->slot_sizes[offset / HEAP_CHUNK], memory_order_relaxed);
+    return atomic_load_explicit(&heap->slot_sizes[chunk_of(offset)], memory_order_relaxed);
 }
 
 /* cache.c */

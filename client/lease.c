@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 enum {
-    GRANT_MAX_BYTES = 1 << 20,
+    GRANT_MAX_BYTES = 4 << 20,
+    GRANT_MAX_RUNS = 16,
+    FIRST_GRANT_MAX = 256, /* slots: a client that hardly allocates needs one page of words */
     /* A grant that lasted fewer allocations than this many times its size was too small. */
     HUNGRY_FACTOR = 32,
     REST_AFTER_NOTHING = 32,
@@ -115,17 +117,16 @@ static bool run_enter(heapd_heap *heap, uint32_t number, uint32_t chunk, uint32_
 static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t slot_size)
 {
     uint64_t parked = word_make(grant->generation, 0, WORD_PARKED);
-    uint32_t slots = (uint32_t)max_u64(HEAP_CHUNK / slot_size, 1);
     unsigned bin = bin_of_slot(slot_size);
     bool took = false;
 
     for (size_t r = grant->n_runs; r-- > 0;) {
-        uint32_t start = grant->chunks[r] * (HEAP_CHUNK / HEAP_ALIGNMENT);
+        uint32_t start = (uint32_t)(chunk_first_offset(grant->chunks[r]) / HEAP_ALIGNMENT);
         uint32_t first_word = grant->first_words[r];
 
         if (!run_enter(cache->heap, grant->runs[r], grant->chunks[r], first_word, slot_size))
             continue;
-        for (uint32_t i = slots; i-- > 0;) {
+        for (uint32_t i = grant->ends[r]; i-- > 0;) {
             if (atomic_load_explicit(&cache->words[first_word + i], memory_order_relaxed) != parked)
                 continue;
             cache_push(cache, bin,
@@ -137,17 +138,19 @@ static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t 
     return took;
 }
 
+/* A grant that was used up quickly is followed by one twice the size. */
 static uint32_t appetite_next(struct cache *cache, uint32_t slot_size)
 {
     struct appetite *appetite = &cache->appetites[bin_of_slot(slot_size)];
     uint64_t allocs = atomic_load_explicit(&cache->thread->allocs, memory_order_relaxed);
-    uint64_t least = slot_size <= SIZE_CLASS_MAX ? HEAP_CHUNK / slot_size : 1;
-    bool hungry = appetite->slot_size == slot_size &&
-                  allocs - appetite->allocs <= (uint64_t)appetite->count * HUNGRY_FACTOR;
-    uint64_t count =
-        hungry ? min_u64(2ULL * appetite->count, GRANT_MAX_BYTES / HEAP_CHUNK * least) : least;
+    uint64_t count = slot_size <= SIZE_CLASS_MAX ? run_capacity(slot_size) : 1;
 
-    count = max_u64(min_u64(count, 4ULL * GRANT_MAX_BYTES / slot_size), 1);
+    if (!appetite->count)
+        count = min_u64(count, FIRST_GRANT_MAX);
+    if (appetite->slot_size == slot_size &&
+        allocs - appetite->allocs <= (uint64_t)appetite->count * HUNGRY_FACTOR)
+        count *= min_u64(2 * appetite->count / count + 1, GRANT_MAX_RUNS);
+    count = max_u64(min_u64(count, GRANT_MAX_BYTES / slot_size), 1);
     *appetite = (struct appetite){allocs, (uint32_t)count, slot_size};
     return appetite->count;
 }

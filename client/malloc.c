@@ -6,9 +6,12 @@
 
 enum {
     /* A parked large slot serves a request that wastes at most this part of it. */
-    LARGE_WASTE_DIVISOR = 8,
-    LARGE_BINS_SEARCHED = 3,
+    LARGE_WASTE_DIVISOR = 4,
+    LARGE_BINS_SEARCHED = 8,
     LARGE_ENTRIES_SEARCHED = 8,
+    /* An aligned request is rounded up to a leased size if that wastes no more than this or an
+     * eighth. */
+    MAX_ALIGNED_WASTE = 256,
     /* Above this, it is cheaper to have the daemon give the pages back than to clear them. */
     MAX_CLEARED = 1 << 20,
 };
@@ -51,7 +54,7 @@ static void *take_of_class(struct cache *cache, unsigned size_class, size_t size
     return NULL;
 }
 
-static void *take_large(struct cache *cache, uint64_t total, size_t size)
+static void *take_large(struct cache *cache, uint64_t total, size_t size, size_t alignment)
 {
     unsigned first = bin_of_slot(total);
 
@@ -62,8 +65,10 @@ static void *take_large(struct cache *cache, uint64_t total, size_t size)
         for (struct entry *at = stack->top;
              at != stack->bottom && misfits < LARGE_ENTRIES_SEARCHED;) {
             struct entry entry = *--at;
-            uint64_t slot_size = slot_size_at(cache->heap, (uint64_t)entry.start * HEAP_ALIGNMENT);
-            bool fits = slot_size >= total && slot_size - total <= slot_size / LARGE_WASTE_DIVISOR;
+            uint64_t offset = (uint64_t)entry.start * HEAP_ALIGNMENT;
+            uint64_t slot_size = slot_size_at(cache->heap, offset);
+            bool fits = slot_size - total <= slot_size / LARGE_WASTE_DIVISOR &&
+                        !(chunk_position(offset) & (alignment - 1));
 
             if (!fits && word_is_parked_as(cache->words[entry.word], entry.generation)) {
                 misfits++;
@@ -77,24 +82,39 @@ static void *take_large(struct cache *cache, uint64_t total, size_t size)
     return NULL;
 }
 
-static void *take_parked(struct cache *cache, size_t size)
+/* The size of the slots that serve a request, or 0 if none does. A slot that shares its run is as
+ * aligned as its size, and one that is alone as a chunk. */
+static uint32_t slot_size_for(size_t size, size_t alignment)
 {
-    uint64_t total = size_for_request(size, false);
+    if (size - 1 >= MAX_LEASE_REQUEST || alignment > HEAP_CHUNK)
+        return 0;
 
-    return total <= SIZE_CLASS_MAX ? take_of_class(cache, size_class_of(total), size)
-                                   : take_large(cache, total, size);
+    uint64_t total = size_for_request(size, false);
+    if (alignment <= HEAP_ALIGNMENT || total > HEAP_CHUNK / 2)
+        return (uint32_t)total;
+
+    uint64_t rounded = size_for_request(round_up(total, alignment) - HEAP_HEADER, false);
+    return rounded - total <= max_u64(MAX_ALIGNED_WASTE, total / 8) ? (uint32_t)rounded : 0;
 }
 
-__attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t size)
+static void *take_parked(struct cache *cache, uint32_t slot_size, size_t size, size_t alignment)
+{
+    return slot_size <= SIZE_CLASS_MAX ? take_of_class(cache, size_class_of(slot_size), size)
+                                       : take_large(cache, slot_size, size, alignment);
+}
+
+__attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t size,
+                                                     size_t alignment)
 {
     if (heap_check(heap, true))
         return NULL;
 
-    struct cache *cache = size - 1 < MAX_LEASE_REQUEST ? cache_get(heap) : NULL;
-    void *block = cache ? take_parked(cache, size) : NULL;
-    if (!block && cache && lease_more(cache, (uint32_t)size_for_request(size, false)))
-        block = take_parked(cache, size);
-    return block ? block : block_allocate(heap, size, 0, false);
+    uint32_t slot_size = slot_size_for(size, alignment);
+    struct cache *cache = slot_size ? cache_get(heap) : NULL;
+    void *block = cache ? take_parked(cache, slot_size, size, alignment) : NULL;
+    if (!block && cache && lease_more(cache, slot_size))
+        block = take_parked(cache, slot_size, size, alignment);
+    return block ? block : block_allocate(heap, size, alignment, false);
 }
 
 void *heapd_malloc(heapd_heap *heap, size_t size)
@@ -111,7 +131,7 @@ void *heapd_malloc(heapd_heap *heap, size_t size)
                 return entry_payload(heap, entry);
         }
     }
-    return malloc_slowly(heap, size);
+    return malloc_slowly(heap, size, HEAP_ALIGNMENT);
 }
 
 static inline struct entry slot_entry(const struct slot *slot)
@@ -234,7 +254,7 @@ void *heapd_aligned_alloc(heapd_heap *heap, size_t alignment, size_t size)
         return NULL;
     }
     return alignment <= HEAP_ALIGNMENT ? heapd_malloc(heap, size)
-                                       : block_allocate(heap, size, alignment, false);
+                                       : malloc_slowly(heap, size, alignment);
 }
 
 static void *block_move(heapd_heap *heap, void *to, void *from, size_t size)
@@ -285,8 +305,10 @@ void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
             return block;
     } else if (word_state(word) == WORD_LIVE && size <= MAX_LEASE_REQUEST) {
         /* With no large slot at hand, a request is needed anyway, and it may save the copy. */
-        void *moved = found.slot.bin < SIZE_CLASSES ? heapd_malloc(heap, size)
-                                                    : take_parked(found.cache, size);
+        void *moved = found.slot.bin < SIZE_CLASSES
+                          ? heapd_malloc(heap, size)
+                          : take_parked(found.cache, slot_size_for(size, HEAP_ALIGNMENT), size,
+                                        HEAP_ALIGNMENT);
 
         if (moved || found.slot.bin < SIZE_CLASSES)
             return block_move(heap, moved, block, word_requested(word));

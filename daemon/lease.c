@@ -44,7 +44,7 @@ static uint32_t *run_chunk_entry(const struct run *run)
 struct run *run_at(const struct region *region, uint64_t offset)
 {
     uint32_t index =
-        offset < region->contents.size ? region->runs_by_chunk[offset / HEAP_CHUNK] : 0;
+        offset + HEAP_HEADER < region->contents.size ? region->runs_by_chunk[chunk_of(offset)] : 0;
 
     return index ? (struct run *)runs.live + index : NULL;
 }
@@ -118,8 +118,6 @@ struct run *run_new(struct lease *lease, uint32_t slot_size)
 
 void run_activate(struct run *run, uint32_t chunk, uint32_t slot_size)
 {
-    for (uint32_t i = 0; i < run_word_count(slot_size); i++)
-        atomic_store_explicit(&run->words[i], 0, memory_order_relaxed);
     journal_save(&state.journal, run->kept, sizeof(*run->kept));
     run->kept->slot_size = slot_size;
     run->kept->chunk = chunk;
@@ -153,6 +151,7 @@ static void lease_link(struct lease *lease, struct attachment *attachment)
         TAILQ_INIT(&lease->spares[kind]);
     attachment->lease = lease;
     LIST_INSERT_HEAD(&leases, lease, link);
+    attachment->client->user->leases++;
     user_spend(attachment->client->user, COST_CONNECTION);
 }
 
@@ -160,11 +159,12 @@ static void lease_link(struct lease *lease, struct attachment *attachment)
  * keeps its own. They cost nothing until they are used. */
 static bool lease_new(struct attachment *attachment)
 {
+    const struct user *user = attachment->client->user;
     uint64_t words = min_u64(attachment->client->quota, attachment->region->contents.size) / 4;
     uint64_t size = sizeof(struct lease_page) +
                     min_u64(max_u64(words, MIN_WORDS), LEASE_MAX_WORDS) * sizeof(uint64_t);
 
-    if (!user_may_spend(attachment->client->user, COST_CONNECTION))
+    if (!user_may_add(user, user->leases, state.header->config.limits.connections, "leases"))
         return false;
 
     struct lease *lease = calloc(1, sizeof(*lease));
@@ -272,6 +272,7 @@ static void lease_remove(struct lease *lease)
     STATE_SET(attachment->kept->has_lease, false);
     state_commit();
 
+    attachment->client->user->leases--;
     user_unspend(attachment->client->user, COST_CONNECTION);
     attachment->lease = NULL;
     LIST_REMOVE(lease, link);

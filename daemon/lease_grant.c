@@ -59,8 +59,6 @@ static void grant_add(struct grant *grant, struct run *run, uint32_t slots, uint
     grant->runs[grant->count++] = run;
     grant->wanted = room_under(grant->wanted, slots);
     grant->affordable -= charged;
-    if (grant->affordable > 0 || charged == 0)
-        run_forget_room(run);
 }
 
 static void grant_refill(struct grant *grant)
@@ -76,7 +74,8 @@ static void grant_refill(struct grant *grant)
 
         if (vacant)
             grant_add(grant, run, vacant, claimed);
-        else if (grant->affordable > 0)
+        /* With no quota left, it may have holes that were not claimed. */
+        if (grant->affordable > 0)
             run_forget_room(run);
         run = next;
     }
@@ -95,17 +94,16 @@ static void grant_new_runs(struct grant *grant)
 {
     while (grant_is_short(grant) && grant->affordable > 0 &&
            heap_can_spare_run(grant->heap, grant->slot_size)) {
-        /* Small slots come by the chunk, since the rest of it is of little use to anyone else. */
-        uint64_t slots = grant->slot_size <= SIZE_CLASS_MAX ? HEAP_CHUNK : grant->wanted;
         struct run *run = run_new(grant->lease, grant->slot_size);
         const struct block *piece =
             run ? run_place(grant->heap, attachment_id(grant->lease->attachment), grant->slot_size,
-                            (uint32_t)min_u64(slots, grant->affordable))
+                            (uint32_t)min_u64(grant->wanted, grant->affordable))
                 : NULL;
 
         if (!piece)
             return;
         run_activate(run, piece_chunk(piece), grant->slot_size);
+        run_clear_words(run, 0, piece_slots(piece));
         grant_add(grant, run, piece_slots(piece), piece_slots(piece));
     }
 }
@@ -128,24 +126,37 @@ static void grant_park(const struct grant *grant, uint32_t generation)
     }
 }
 
+static uint32_t run_end(const struct heap *heap, const struct run *run)
+{
+    uint32_t end = 0;
+
+    for (const struct block *piece = run_first_piece(heap, run->kept->chunk); piece;
+         piece = run_next_piece(heap, piece))
+        end = piece_first_slot(piece) + piece_slots(piece);
+    return end;
+}
+
 /* The words are parked only once the slots are leased for good. */
 static bool grant_answer(struct request *request, const struct grant *grant)
 {
     uint32_t numbers[LEASE_MAX_RUNS_GRANTED];
     uint32_t chunks[LEASE_MAX_RUNS_GRANTED];
     uint32_t first_words[LEASE_MAX_RUNS_GRANTED];
+    uint32_t ends[LEASE_MAX_RUNS_GRANTED];
     Heapd__Grant answer = HEAPD__GRANT__INIT;
 
     for (uint32_t i = 0; i < grant->count; i++) {
         numbers[i] = grant->runs[i]->kept->number;
         chunks[i] = grant->runs[i]->kept->chunk;
         first_words[i] = grant->runs[i]->kept->first_word;
+        ends[i] = run_end(grant->heap, grant->runs[i]);
     }
     answer.generation = heap_next_generation(grant->heap);
-    answer.n_runs = answer.n_chunks = answer.n_first_words = grant->count;
+    answer.n_runs = answer.n_chunks = answer.n_first_words = answer.n_ends = grant->count;
     answer.runs = numbers;
     answer.chunks = chunks;
     answer.first_words = first_words;
+    answer.ends = ends;
     request_answer(request, HEAPD__REPLY__BODY_GRANT, &answer.base);
     grant_park(grant, answer.generation);
     return true;

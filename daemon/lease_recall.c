@@ -138,13 +138,15 @@ void leases_recall_region(struct region *region)
             lease_recall(attachment->lease, UINT64_MAX);
 }
 
-static bool run_is_cold(struct run *run)
+static bool run_is_cold(const struct heap *heap, struct run *run)
 {
     uint64_t before = run->checksum;
     uint64_t checksum = 1;
 
-    for (uint32_t i = 0; i < run_capacity(run->kept->slot_size); i++)
-        checksum = checksum * 33 + atomic_load_explicit(&run->words[i], memory_order_relaxed);
+    for (const struct block *piece = run_first_piece(heap, run->kept->chunk); piece;
+         piece = run_next_piece(heap, piece))
+        for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
+            checksum = checksum * 33 + atomic_load_explicit(&run->words[i], memory_order_relaxed);
     run->checksum = checksum;
     return checksum == before;
 }
@@ -157,7 +159,7 @@ bool lease_recall_cold(struct lease *lease)
     for (; lease->runs_to_decay > 0 && !slice_is_over(); lease->runs_to_decay--) {
         struct run *run = lease_rotate(lease);
 
-        if (run_is_cold(run))
+        if (run_is_cold(recall.heap, run))
             recall_mark(&recall, run);
         if (recall.count == RECALL_GROUP)
             recall_collect(&recall);
@@ -169,8 +171,7 @@ bool lease_recall_cold(struct lease *lease)
 static void run_trim_live(struct heap *heap, struct run *run)
 {
     for (uint32_t i = 0; i < run_capacity(run->kept->slot_size) && run->kept->active; i++) {
-        uint64_t offset =
-            (uint64_t)run->kept->chunk * HEAP_CHUNK + (uint64_t)i * run->kept->slot_size;
+        uint64_t offset = chunk_first_offset(run->kept->chunk) + (uint64_t)i * run->kept->slot_size;
         struct slot slot = slot_of(run, i);
         struct block *piece = NULL;
 

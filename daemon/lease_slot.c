@@ -28,14 +28,14 @@ struct slot slot_read(const struct region *region, uint64_t offset)
 {
     struct run *run = run_at(region, offset);
 
-    return slot_of(run, (uint32_t)(offset % HEAP_CHUNK) / run->kept->slot_size);
+    return slot_of(run, chunk_position(offset) / run->kept->slot_size);
 }
 
 struct slot slot_read_shared(const struct region *region, uint64_t ref)
 {
     const struct run *run = run_at(region, ref_offset(ref));
 
-    if (!run || (uint32_t)(ref_offset(ref) % HEAP_CHUNK) % run->kept->slot_size)
+    if (!run || chunk_position(ref_offset(ref)) % run->kept->slot_size)
         return (struct slot){0};
 
     struct slot slot = slot_read(region, ref_offset(ref));

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sysexits.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 #include <uv.h>
@@ -190,7 +191,8 @@ int main(int argc, char **argv)
     signals_start(uv_default_loop());
     if (!service_init(config) || !listener_open(socket_path())) {
         log_line(LOG_CRIT, "%s", refusal.message);
-        return EXIT_FAILURE;
+        /* The service manager does not try again after this one. */
+        return refusal.error == HEAPD__ERROR__FORMAT ? EX_CONFIG : EXIT_FAILURE;
     }
     service_start();
     sd_notify(false, "READY=1");

@@ -53,7 +53,7 @@ bool service_init(const struct config *config)
         return is_stranded;
     }
     if (!config && !restored)
-        return refuse(HEAPD__ERROR__INVALID, "there are no earlier settings to fall back on");
+        return refuse(HEAPD__ERROR__FORMAT, "there are no earlier settings to fall back on");
     if (!recovery_rebuild())
         return false;
     service_configure(config);

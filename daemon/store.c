@@ -106,7 +106,7 @@ bool store_keep(const char *kind, uint32_t key, int descriptor)
     if (stored >= capacity)
         return refuse(HEAPD__ERROR__LIMIT,
                       "the descriptor store is full (%" PRIu64 "), so this would not survive a "
-                      "restart; close clients or heaps, or raise FileDescriptorStoreMax",
+                      "restart; close some clients or heaps",
                       capacity);
 
     snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name_of(kind, key).text);

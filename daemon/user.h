@@ -30,7 +30,7 @@ struct user {
     struct account overhead; /* in bytes alone */
     uint64_t cap;
     uint64_t strangers; /* connections that have not said hello */
-    uint64_t clients, heaps, spaces, names, holds, watches, reserved;
+    uint64_t clients, heaps, spaces, names, holds, watches, leases, reserved;
     struct log_limit log_limit;
     uint32_t listed; /* scratch, for a listing */
     SLIST_ENTRY(user) link;

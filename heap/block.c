@@ -17,7 +17,7 @@ static struct block *record_new(struct heap *heap)
 
 static block_id *chunk_first(const struct heap *heap, const struct block *block)
 {
-    return &heap->chunk_firsts[block_offset(block) / HEAP_CHUNK];
+    return &heap->chunk_firsts[chunk_of(block_offset(block))];
 }
 
 static void block_note_start(struct heap *heap, const struct block *block)
@@ -126,7 +126,7 @@ void heap_set_owner(struct heap *heap, struct block *block, owner_id owner)
 
 struct block *heap_covering(const struct heap *heap, uint64_t offset)
 {
-    uint64_t chunk = offset / HEAP_CHUNK;
+    uint64_t chunk = min_u64(chunk_of(offset), heap->header->committed / HEAP_CHUNK - 1);
 
     while (!heap->chunk_firsts[chunk])
         chunk--;

@@ -84,7 +84,7 @@ static void block_restore(struct heap *heap, struct block *block)
         return;
     }
 
-    block_id *first = &heap->chunk_firsts[block_offset(block) / HEAP_CHUNK];
+    block_id *first = &heap->chunk_firsts[chunk_of(block_offset(block))];
     if (!*first || heap->blocks[*first].start > block->start)
         *first = id;
     if (block->start == 0)

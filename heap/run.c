@@ -25,6 +25,7 @@ struct block *run_place(struct heap *heap, owner_id owner, uint32_t slot_size, u
 
     struct placement placement = {.size = size,
                                   .alignment = HEAP_CHUNK,
+                                  .skew = HEAP_HEADER,
                                   .max_size = size,
                                   .clearance = round_up(size, HEAP_CHUNK)};
     struct block *piece = bins_take(heap, &placement);
@@ -87,7 +88,7 @@ static uint32_t gap_slots(const struct block *gap, uint64_t base, uint64_t slot_
 uint32_t run_claim(struct heap *heap, const struct block *piece, uint32_t slots,
                    void (*claimed)(void *context, uint32_t first, uint32_t count), void *context)
 {
-    uint64_t base = (uint64_t)piece_chunk(piece) * HEAP_CHUNK;
+    uint64_t base = chunk_first_offset(piece_chunk(piece));
     uint64_t slot_size = piece->requested;
     owner_id owner = piece->owner;
     uint32_t total = 0;

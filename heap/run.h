@@ -8,19 +8,14 @@
 
 #include "heap/heap.h"
 
-static inline uint32_t run_capacity(uint64_t slot_size)
-{
-    return (uint32_t)max_u64(HEAP_CHUNK / slot_size, 1);
-}
-
 static inline uint32_t piece_chunk(const struct block *piece)
 {
-    return (uint32_t)(block_offset(piece) / HEAP_CHUNK);
+    return (uint32_t)chunk_of(block_offset(piece));
 }
 
 static inline uint32_t piece_first_slot(const struct block *piece)
 {
-    return (uint32_t)(block_offset(piece) % HEAP_CHUNK) / piece->requested;
+    return chunk_position(block_offset(piece)) / piece->requested;
 }
 
 static inline uint32_t piece_slots(const struct block *piece)

@@ -72,6 +72,29 @@ static inline uint64_t size_for_request(uint64_t requested, bool debug)
                                   : round_up(size, HEAP_ALIGNMENT);
 }
 
+/* A block is in the chunk where its payload starts. So the first slot of a run, whose header ends
+ * the chunk before, has the chunk's alignment, and every other has that of its size. */
+static inline uint64_t chunk_of(uint64_t offset)
+{
+    return (offset + HEAP_HEADER) / HEAP_CHUNK;
+}
+
+static inline uint32_t chunk_position(uint64_t offset)
+{
+    return (uint32_t)((offset + HEAP_HEADER) % HEAP_CHUNK);
+}
+
+/* Not for chunk 0, which has no room for a header before it. */
+static inline uint64_t chunk_first_offset(uint64_t chunk)
+{
+    return chunk * HEAP_CHUNK - HEAP_HEADER;
+}
+
+static inline uint32_t run_capacity(uint64_t slot_size)
+{
+    return (uint32_t)max_u64(HEAP_CHUNK / slot_size, 1);
+}
+
 /* A ref is a generation, never 0, above the block's offset in units of HEAP_ALIGNMENT. */
 static inline uint64_t ref_make(uint64_t offset, uint32_t generation)
 {

@@ -36,7 +36,7 @@ static const char *contents_fault(const struct heap *heap, const struct block *b
     }
     if (block->state == BLOCK_RUN) {
         if (block->requested < heap->min_block || block_size(block) % block->requested ||
-            block_offset(block) % HEAP_CHUNK % block->requested || !block->owner)
+            chunk_position(block_offset(block)) % block->requested || !block->owner)
             return "a piece of a run is not made of whole slots that have an owner";
         return NULL;
     }
@@ -130,8 +130,8 @@ static bool audit_block(struct audit *audit, const struct block *block)
     if (what || (what = contents_fault(heap, block)))
         return audit_fail(audit, block, what);
 
-    uint64_t chunk = block_offset(block) / HEAP_CHUNK;
-    if (!block->before || block_offset(&heap->blocks[block->before]) / HEAP_CHUNK != chunk) {
+    uint64_t chunk = chunk_of(block_offset(block));
+    if (!block->before || chunk_of(block_offset(&heap->blocks[block->before])) != chunk) {
         if (heap->chunk_firsts[chunk] != heap_block_id(heap, block))
             return audit_fail(audit, block, "a chunk does not name its first block");
         audit->chunk_firsts++;
