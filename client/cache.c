@@ -198,20 +198,18 @@ static struct cache *cache_find_or_make(heapd_heap *heap)
     return cache;
 }
 
-struct cache *cache_get(heapd_heap *heap)
+struct cache *cache_seek(heapd_heap *heap)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t key = *heap->key;
-    struct cache *cache = cache_recent(heap);
-
-    if (cache || heap->debug || heap->read_only)
-        return cache;
+    if (heap->debug || heap->read_only)
+        return NULL;
     pthread_once(&once, caches_init);
     if (!can_cache || !lease_map(heap))
         return NULL;
 
     pthread_mutex_lock(&caches_lock);
-    cache = cache_find_or_make(heap);
+    struct cache *cache = cache_find_or_make(heap);
     pthread_mutex_unlock(&caches_lock);
     if (cache && !heap->client->gone)
         recent_caches[key % RECENT_CACHES] = (struct recent_cache){key, cache};

@@ -122,7 +122,14 @@ static inline uint32_t slot_size_at(const heapd_heap *heap, uint64_t offset)
 
 /* This thread's cache for a writable heap, made if need be. NULL if there can be none, which is not
  * a failure: requests do everything that a lease does. */
-struct cache *cache_get(heapd_heap *heap);
+struct cache *cache_seek(heapd_heap *heap);
+
+static inline struct cache *cache_get(heapd_heap *heap)
+{
+    struct cache *cache = cache_recent(heap);
+
+    return likely(cache) ? cache : cache_seek(heap);
+}
 /* Pushes an entry, making room first. With no memory for it, the slot stays parked for a recall. */
 void cache_push(struct cache *cache, unsigned bin, struct entry entry);
 /* Moves some entries from the depot to an empty stack. Returns whether there were any. */

@@ -15,15 +15,11 @@ enum {
                  HEAPD_PERSISTENT | HEAPD_DEBUG,
 };
 
-int heap_check(const heapd_heap *heap, bool to_write)
+int heap_refuse(const heapd_heap *heap)
 {
-    if (!heap)
-        return fail_missing("the heap");
+    int error = heap ? client_check(heap->client) : fail_missing("the heap");
 
-    int error = client_check(heap->client);
-    if (!error && to_write && heap->read_only)
-        return fail(HEAPD_E_READ_ONLY, "the heap was opened for reading only");
-    return error;
+    return error ? error : fail(HEAPD_E_READ_ONLY, "the heap was opened for reading only");
 }
 
 static int user_parse(const char *text, uint32_t *uid)

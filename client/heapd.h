@@ -72,7 +72,7 @@ enum {
     HEAPD_E_FORMAT = -35,      /* a damaged or inconsistent file */
 };
 
-/* This thread's latest failure. A call that succeeds leaves it alone. */
+/* This thread's latest failure. As with errno, it means something only right after one. */
 int heapd_last_error(void);
 /* What was refused, the figures, and what to do. Valid until this thread's next failure. */
 const char *heapd_last_message(void);

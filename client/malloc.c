@@ -173,7 +173,8 @@ struct found {
     struct slot slot;
 };
 
-static int block_find(heapd_heap *heap, const void *block, bool to_write, struct found *found)
+static inline int block_find(heapd_heap *heap, const void *block, bool to_write,
+                             struct found *found)
 {
     int error = heap_check(heap, to_write);
 

@@ -27,6 +27,24 @@ static bool lease_decay(struct lease *lease)
     return true;
 }
 
+/* A block's record is paid for with the block. Those left over are the heap's owner's to pay for,
+ * beyond the few that the heap's own cost covers. */
+static void region_shed_records(struct region *region)
+{
+    struct heap_range unused[2];
+
+    if (heap_compact(&region->heap)) {
+        state_commit();
+        heap_unused_storage(&region->heap, unused);
+        for (size_t i = 0; i < 2; i++)
+            kept_file_discard(&region->records, unused[i].from, unused[i].to - unused[i].from);
+    }
+
+    uint64_t cost = room_under((uint64_t)region->heap.spare_count * COST_BLOCK, COST_HEAP);
+    user_spend(region->user, cost - region->spare_cost);
+    region->spare_cost = cost;
+}
+
 static bool region_decay(struct chore *chore)
 {
     struct region *region = CONTAINER_OF(chore, struct region, decay);
@@ -35,7 +53,10 @@ static bool region_decay(struct chore *chore)
     LIST_FOREACH (attachment, &region->attachments, of_region)
         if (attachment->lease && !lease_decay(attachment->lease))
             return false;
-    return heap_discard_free(&region->heap);
+    if (!heap_discard_free(&region->heap))
+        return false;
+    region_shed_records(region);
+    return true;
 }
 
 static void lease_tick(struct lease *lease)

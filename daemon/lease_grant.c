@@ -192,7 +192,9 @@ bool handle_lease(struct request *request, const Heapd__Lease *wanted)
                           .slot_size = (uint32_t)wanted->block_size,
                           .wanted = wanted->count};
     leases_drain_region(attachment->region);
+    grant.lease->is_asking = true;
     quota_make_room(request->client, grant.slot_size);
+    grant.lease->is_asking = false;
     grant.affordable = slots_affordable(request->client, grant.slot_size);
     if (grant.slot_size <= SIZE_CLASS_MAX)
         grant_refill(&grant);

@@ -100,12 +100,20 @@ void run_release_slots(struct run *run, const struct takers *takers, bool everyt
     decay_schedule(region);
 }
 
+/* A client's only thread needs no barrier while it waits for the answer. A new thread is counted,
+ * with a fence, before it takes anything. */
+static bool lease_barrier(const struct lease *lease)
+{
+    return (lease->is_asking && atomic_load(&lease->page->thread_count) == 1) ||
+           syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0;
+}
+
 /* The second half. Without the barrier the slots stay vacant, for a later recall. */
 static void recall_collect(struct recall *recall)
 {
     struct takers takers;
 
-    if (recall->count && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0) {
+    if (recall->count && lease_barrier(recall->lease)) {
         takers_read(&takers, recall->lease);
         for (uint32_t i = 0; i < recall->count && !state_journal_is_filling(); i++) {
             run_release_slots(recall->runs[i], &takers, false);

@@ -10,11 +10,13 @@ enum {
     SWEEP_STEP = 1 << 16
 };
 
-/* Others may free the block at the cursor between slices. Then the walk starts again. */
+/* The block at the cursor may be freed or moved between slices. Then the walk starts again. */
 static struct block *reclaim_position(const struct attachment *attachment)
 {
     const struct heap *heap = &attachment->region->heap;
-    struct block *block = heap_block(heap, attachment->reclaim_cursor);
+    struct block *block = attachment->reclaim_cursor < heap->header->records
+                              ? heap_block(heap, attachment->reclaim_cursor)
+                              : NULL;
 
     if (block && block->state == BLOCK_LIVE && attachment_of(block) == attachment)
         return block;

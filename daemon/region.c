@@ -240,7 +240,7 @@ static bool region_end(struct chore *chore)
     chore_cancel(&region->decay);
     region->user->heaps--;
     region->user->reserved -= reserved;
-    user_unspend(region->user, COST_HEAP);
+    user_unspend(region->user, COST_HEAP + region->spare_cost);
     region_release_memory(region, reserved);
     return true;
 }

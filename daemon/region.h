@@ -33,6 +33,7 @@ struct region {
     void *names_by_text;
     uint32_t *runs_by_chunk;
     uint32_t decays_due;
+    uint64_t spare_cost; /* of records that describe nothing, as its user is charged */
     struct chore ending, decay;
 };
 

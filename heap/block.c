@@ -8,6 +8,7 @@ static struct block *record_new(struct heap *heap)
 
     if (block) {
         heap->spares = block->next;
+        heap->spare_count--;
         block_save(heap, block);
         return block;
     }
@@ -86,8 +87,7 @@ void block_absorb_next(struct heap *heap, struct block *block)
 
     block_save(heap, next);
     next->state = BLOCK_SPARE;
-    next->next = heap->spares;
-    heap->spares = id;
+    spares_push(heap, next);
 }
 
 void block_own(struct heap *heap, struct block *block)

@@ -57,6 +57,13 @@ static inline void list_remove(struct heap *heap, block_id *first, struct block 
         heap->blocks[block->next].previous = block->previous;
 }
 
+static inline void spares_push(struct heap *heap, struct block *block)
+{
+    block->next = heap->spares;
+    heap->spares = heap_block_id(heap, block);
+    heap->spare_count++;
+}
+
 /* block.c: the address order */
 struct block *block_append(struct heap *heap, uint64_t offset, uint64_t size);
 /* Cuts a block at `size`, and returns the second part: a copy that is in no list. */

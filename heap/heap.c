@@ -32,6 +32,18 @@ uint64_t heap_storage_size(uint64_t reserved)
     return records_offset(reserved) + max_records(reserved) * sizeof(struct block);
 }
 
+void heap_unused_storage(const struct heap *heap, struct heap_range ranges[2])
+{
+    uint64_t reserved = heap->header->reserved;
+
+    ranges[0] =
+        (struct heap_range){index_offset(reserved) + (heap->index_mask + 1ULL) * sizeof(block_id),
+                            records_offset(reserved)};
+    ranges[1] =
+        (struct heap_range){records_offset(reserved) + heap->header->records * sizeof(struct block),
+                            heap_storage_size(reserved)};
+}
+
 static void heap_bind(struct heap *heap, const struct heap_host *host)
 {
     unsigned char *base = host->storage.base;
@@ -79,8 +91,7 @@ static void block_restore(struct heap *heap, struct block *block)
 
     block->first_hold = 0;
     if (block->state == BLOCK_SPARE) {
-        block->next = heap->spares;
-        heap->spares = id;
+        spares_push(heap, block);
         return;
     }
 

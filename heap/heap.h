@@ -127,6 +127,7 @@ struct heap {
     uint32_t index_mask;
     uint32_t header_size, min_block;
     block_id last, spares;
+    uint32_t spare_count;
     uint64_t live_blocks, free_bytes;
     uint32_t levels_in_use;
     uint16_t bins_in_use[BIN_LEVELS];
@@ -225,3 +226,13 @@ uint32_t heap_next_generation(struct heap *heap);
 void heap_drain_buckets(struct heap *heap, bool all);
 /* Discards the pages of free blocks. False if `discard` stopped it; call it again to carry on. */
 bool heap_discard_free(struct heap *heap);
+/* If most records are spare, moves the others to the start of the storage, and returns true. Only
+ * extents, and blocks that are held or published, keep their ids. */
+bool heap_compact(struct heap *heap);
+
+struct heap_range {
+    uint64_t from, to;
+};
+
+/* The parts of the storage that hold nothing, once the journal has been committed. */
+void heap_unused_storage(const struct heap *heap, struct heap_range ranges[2]);

@@ -187,7 +187,8 @@ static bool audit_spares(struct audit *audit)
 
     for (; id && left && id_is_valid(heap, id) && heap->blocks[id].state == BLOCK_SPARE; left--)
         id = heap->blocks[id].next;
-    return (!id && !left) || audit_fail(audit, NULL, "the spare records are not all in their list");
+    return (!id && !left && heap->spare_count == audit->states[BLOCK_SPARE]) ||
+           audit_fail(audit, NULL, "the spare records are not all in their list");
 }
 
 static bool audit_totals(struct audit *audit)

@@ -190,6 +190,48 @@ TEST_LOOP(the_heap_agrees_with_its_model, 4)
     }
 }
 
+TEST(spare_records_are_given_back_and_that_too_can_be_undone)
+{
+    static struct block *blocks[20000];
+
+    rng = rng_seed(8);
+    fixture_create(RESERVE, false);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = alloc(1);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        if (i % 100 == 99)
+            entry_adopt(&model.entries[i / 100], blocks[i]);
+        else
+            release(blocks[i]);
+
+    const struct picture *before = picture_take();
+    ck_assert(heap_compact(&heap));
+    fixture_recover();
+    ck_assert(pictures_equal(before, picture_take()));
+
+    ck_assert(heap_compact(&heap));
+    ck_assert_uint_eq(heap.header->records, heap_block_count(&heap) + 1);
+    for (int i = 0; i < 2000; i++)
+        step();
+    model_compare();
+}
+
+TEST(a_record_that_the_caller_refers_to_is_not_moved)
+{
+    static struct block *blocks[10000];
+
+    fixture_create(RESERVE, false);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = alloc(1);
+    heap_set_flags(&heap, blocks[5000], BLOCK_PUBLISHED);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        if (i != 5000)
+            release(blocks[i]);
+    ck_assert(heap_compact(&heap));
+    ck_assert_ptr_eq(heap_covering(&heap, block_offset(blocks[5000])), blocks[5000]);
+    ck_assert_uint_eq(heap.header->records, heap_block_id(&heap, blocks[5000]) + 1);
+}
+
 TEST(whatever_was_not_committed_is_undone_by_recovery)
 {
     static struct model saved;
