@@ -9,3 +9,8 @@ target_link_libraries(heapd_daemon PUBLIC heapd_guest heapd_heap heapd_proto Pkg
 add_executable(heapd main.c)
 target_link_libraries(heapd PRIVATE heapd_daemon)
 install(TARGETS heapd)
+
+# A request passes through many small functions in many files. Inlining across them pays.
+if(NOT HEAPD_SANITIZE AND NOT HEAPD_FUZZ AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    set_target_properties(heapd heapd_daemon heapd_heap PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()

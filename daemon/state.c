@@ -162,18 +162,21 @@ void *table_find(const struct table *table, uint32_t index)
     return table->live + index * table->live_size;
 }
 
+static uint32_t index_key(const struct table *table, uint32_t index)
+{
+    return (*kept_serial(table, index) * TABLE_ROWS + index) % (1U << STORE_KEY_BITS);
+}
+
 uint32_t table_key(const struct table *table, const void *row)
 {
-    uint32_t index = table_index(table, row);
-
-    return (*kept_serial(table, index) * TABLE_ROWS + index) % (1U << STORE_KEY_BITS);
+    return index_key(table, table_index(table, row));
 }
 
 void *table_find_key(const struct table *table, uint32_t key)
 {
     void *row = table_find(table, key % TABLE_ROWS);
 
-    return row && table_key(table, row) == key ? row : NULL;
+    return row && index_key(table, key % TABLE_ROWS) == key ? row : NULL;
 }
 
 void *table_next(const struct table *table, const void *row)

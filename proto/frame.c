@@ -10,7 +10,7 @@
 #include <stdalign.h>
 #include <string.h>
 
-struct envelope {
+struct __attribute__((may_alias)) envelope {
     ProtobufCMessage base;
     uint64_t id;
     uint32_t body_case;
@@ -63,7 +63,7 @@ static unsigned char *varint_put(unsigned char *out, uint64_t value)
     return out;
 }
 
-static bool varint_take(ProtobufCBinaryData *in, uint64_t *value)
+static inline bool varint_take(ProtobufCBinaryData *in, uint64_t *value)
 {
     *value = 0;
     for (unsigned shift = 0; in->len > 0 && shift < 64; shift += 7) {
@@ -79,22 +79,19 @@ static bool varint_take(ProtobufCBinaryData *in, uint64_t *value)
 
 bool frame_put(struct buffer *buffer, const ProtobufCMessage *message)
 {
-    struct envelope envelope;
-
-    memcpy(&envelope, message, sizeof(envelope));
-
-    size_t body_size = envelope.body_case ? protobuf_c_message_get_packed_size(envelope.body) : 0;
+    const struct envelope *envelope = (const struct envelope *)message;
+    size_t body_size = envelope->body_case ? protobuf_c_message_get_packed_size(envelope->body) : 0;
     if (!buffer_reserve(buffer, MAX_ENVELOPE + body_size))
         return false;
 
     unsigned char *header = buffer->data + buffer->end;
     unsigned char *out =
         varint_put(header + FRAME_HEADER, ID_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
-    out = varint_put(out, envelope.id);
-    if (envelope.body_case) {
-        out = varint_put(out, envelope.body_case << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+    out = varint_put(out, envelope->id);
+    if (envelope->body_case) {
+        out = varint_put(out, envelope->body_case << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
         out = varint_put(out, body_size);
-        out += protobuf_c_message_pack(envelope.body, out);
+        out += protobuf_c_message_pack(envelope->body, out);
     }
 
     uint32_t length = htole32((uint32_t)(out - header - FRAME_HEADER));
@@ -122,8 +119,8 @@ enum frame_status frame_take(struct buffer *buffer, size_t max_size, ProtobufCBi
 }
 
 /* Takes one field: a varint into `value`, anything else into `bytes`. */
-static bool field_take(ProtobufCBinaryData *in, uint64_t *key, uint64_t *value,
-                       ProtobufCBinaryData *bytes)
+static inline bool field_take(ProtobufCBinaryData *in, uint64_t *key, uint64_t *value,
+                              ProtobufCBinaryData *bytes)
 {
     if (!varint_take(in, key) || *key >> 3 == 0 || *key > UINT32_MAX)
         return false;
@@ -150,12 +147,14 @@ static bool field_take(ProtobufCBinaryData *in, uint64_t *key, uint64_t *value,
     return true;
 }
 
-static bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena,
-                            struct envelope *envelope)
+bool frame_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *message)
 {
+    struct envelope *envelope = (struct envelope *)message;
     const ProtobufCFieldDescriptor *body_field = NULL;
     ProtobufCBinaryData body = {0};
 
+    arena->used = 0;
+    arena->exhausted = false;
     while (frame.len > 0) {
         ProtobufCBinaryData bytes = {0};
         uint64_t key;
@@ -181,16 +180,4 @@ static bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena,
         protobuf_c_message_unpack(body_field->descriptor, &arena->allocator, body.len, body.data);
     envelope->body_case = envelope->body ? body_field->id : 0;
     return envelope->body;
-}
-
-bool frame_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *message)
-{
-    struct envelope envelope = {.base = *message};
-
-    arena->used = 0;
-    arena->exhausted = false;
-
-    bool decoded = envelope_decode(frame, arena, &envelope);
-    memcpy(message, &envelope, sizeof(envelope));
-    return decoded;
 }
