@@ -1,4 +1,4 @@
-/* Publishes 8 MB frames, about 60 a second, and prints their numbers.
+/* Publishes 8 MB frames, about 60 a second or with --fast as many as it can.
  *
  * Kill it anywhere and nothing leaks: until a block is published it dies with this process, and
  * from then on a name owns it. The pixels take turns between two names, so that those of the
@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -44,14 +45,16 @@ static uint64_t first_number(heapd_heap *heap)
     return number;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    bool fast = argc > 1 && strcmp(argv[1], "--fast") == 0;
     heapd_heap *heap = frames_open();
 
     setlinebuf(stdout);
     for (uint64_t number = first_number(heap);; number++) {
         publish(heap, number);
         printf("published frame %" PRIu64 "\n", number);
-        usleep(FRAME_US);
+        if (!fast)
+            usleep(FRAME_US);
     }
 }

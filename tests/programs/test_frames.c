@@ -20,11 +20,13 @@ enum {
 static struct program players[PLAYERS];
 static heapd_heap *heap;
 
+/* With --fast nobody is idle, so that the blows land in the middle of the work. */
 static void start(size_t player)
 {
-    const char *path = player == PRODUCER ? TEST_BIN_DIR "/producer" : TEST_BIN_DIR "/consumer";
-
-    players[player] = program_start(STRINGS(path), NULL);
+    if (player == PRODUCER)
+        players[player] = program_start(STRINGS(TEST_BIN_DIR "/producer", "--fast"), NULL);
+    else
+        players[player] = program_start(STRINGS(TEST_BIN_DIR "/consumer"), NULL);
 }
 
 static void kill_player(size_t player)

@@ -31,7 +31,7 @@ static void *read_bytes(struct call *call, size_t size, bool force, uint32_t *ad
     heapd_space *space = space_at(call, HEAPD_READ_ONLY, address);
     void *bytes = call_alloc(call, size + sizeof(union value), 1);
 
-    if (!bytes ||
+    if (!space || !bytes ||
         !call_check(call, (force ? heapd_peek : heapd_read)(space, *address, bytes, size)))
         return NULL;
     return bytes;

@@ -33,8 +33,9 @@ struct bytes {
     size_t size;
 };
 
-static bool find_exefs(struct image *image, struct bytes file, struct bytes *exefs)
+static bool narrow_to_exefs(struct image *image, struct bytes *part)
 {
+    struct bytes file = *part;
     unsigned shift = file.data[NCCH_UNIT_SHIFT];
 
     if (shift > NCCH_MAX_UNIT_SHIFT)
@@ -50,12 +51,14 @@ static bool find_exefs(struct image *image, struct bytes file, struct bytes *exe
     if (offset + size > file.size)
         return image_refuse(image, "the file is cut: its %zu bytes end before its ExeFS does",
                             file.size);
-    *exefs = (struct bytes){file.data + offset, size};
+    *part = (struct bytes){file.data + offset, size};
     return true;
 }
 
-static bool find_code(struct image *image, struct bytes exefs, struct bytes *code)
+static bool narrow_to_code(struct image *image, struct bytes *part)
 {
+    struct bytes exefs = *part;
+
     for (size_t i = 0; i < EXEFS_ENTRIES; i++) {
         const uint8_t *entry = exefs.data + i * EXEFS_ENTRY_SIZE;
         uint64_t offset = EXEFS_HEADER_SIZE + (uint64_t)load_le32(entry + EXEFS_NAME_SIZE);
@@ -65,7 +68,7 @@ static bool find_code(struct image *image, struct bytes exefs, struct bytes *cod
             continue;
         if (offset + size > exefs.size)
             return image_refuse(image, "the NCCH's .code reaches past the end of its ExeFS");
-        *code = (struct bytes){exefs.data + offset, size};
+        *part = (struct bytes){exefs.data + offset, size};
         return true;
     }
     return image_refuse(image, "the NCCH's ExeFS has no .code");
@@ -109,14 +112,13 @@ static bool load_packed_segments(struct image *image, const uint8_t *headers, st
 
 bool ncch_parse(struct image *image, const uint8_t *file, size_t size)
 {
-    struct bytes exefs = {0};
-    struct bytes code = {0};
+    struct bytes code = {file, size};
 
     if (size < NCCH_HEADERS_END)
         return image_refuse(image, "the file is cut: it ends inside the NCCH's headers");
     if (!(file[NCCH_FLAGS] & NCCH_NOT_ENCRYPTED))
         return image_refuse(image, "the NCCH is encrypted: decrypt it first");
-    if (!find_exefs(image, (struct bytes){file, size}, &exefs) || !find_code(image, exefs, &code))
+    if (!narrow_to_exefs(image, &code) || !narrow_to_code(image, &code))
         return false;
 
     image->stack_size = load_le32(file + NCCH_STACK_SIZE);
