@@ -184,13 +184,11 @@ static inline int block_find(heapd_heap *heap, const void *block, bool to_write,
     found->cache = cache_get(heap);
     if (!found->cache || !slot_find(heap, found->cache, found->offset, &found->slot))
         found->slot.word = WORD_VACANT;
-    if (word_state(found->slot.word) == WORD_PARKED)
-        return word_requested(found->slot.word)
-                   ? fail(HEAPD_E_DOUBLE_FREE,
-                          "the block at offset %" PRIu64 " has been freed already", found->offset)
-                   : fail(HEAPD_E_PARKED,
-                          "the block at offset %" PRIu64 " is parked, and was never handed out",
-                          found->offset);
+    /* A word that was never used may be another chunk's, from a grant that is still on its way to
+     * the directory. Then only the daemon can tell. */
+    if (word_state(found->slot.word) == WORD_PARKED && word_requested(found->slot.word))
+        return fail(HEAPD_E_DOUBLE_FREE, "the block at offset %" PRIu64 " has been freed already",
+                    found->offset);
     if (!slot_is_in_use(&found->slot))
         found->cache = NULL;
     return 0;
