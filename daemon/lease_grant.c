@@ -195,6 +195,8 @@ bool handle_lease(struct request *request, const Heapd__Lease *wanted)
     grant.lease->is_asking = true;
     quota_make_room(request->client, grant.slot_size);
     grant.lease->is_asking = false;
+    /* That may have retired a run. Its words are cleared for the next, which cannot be undone. */
+    state_commit();
     grant.affordable = slots_affordable(request->client, grant.slot_size);
     if (grant.slot_size <= SIZE_CLASS_MAX)
         grant_refill(&grant);
