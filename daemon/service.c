@@ -47,13 +47,11 @@ bool service_init(const struct config *config)
         return refuse_errno("load the C.UTF-8 locale");
     if (!store_init() || !requests_init() || !connections_init())
         return false;
-    if (!state_open(&restored)) {
+    if (!state_open(config, &restored)) {
         if (refusal.error == HEAPD__ERROR__VERSION)
             service_strand();
         return is_stranded;
     }
-    if (!config && !restored)
-        return refuse(HEAPD__ERROR__FORMAT, "there are no earlier settings to fall back on");
     if (!recovery_rebuild())
         return false;
     service_configure(config);

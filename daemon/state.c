@@ -39,19 +39,19 @@ static bool state_is_blank(void)
     return state.file.size == STATE_SIZE && state.file.base[0] == 0;
 }
 
-static void state_format(void)
+static void state_format(const struct config *config)
 {
     struct state_header *header = (struct state_header *)state.file.base;
 
     header->version = STATE_VERSION;
-    config_init(&header->config);
+    header->config = *config;
     journal_init(state.file.base + JOURNAL_OFFSET, TABLES_OFFSET - JOURNAL_OFFSET);
     memcpy(header->magic + 1, &STATE_MAGIC[1], sizeof(header->magic) - 1);
     atomic_signal_fence(memory_order_seq_cst); /* the file is blank until its first byte is set */
     header->magic[0] = STATE_MAGIC[0];
 }
 
-bool state_open(bool *restored)
+bool state_open(const struct config *config, bool *restored)
 {
     if (!kept_file_claim(&state.file, "state", 0) &&
         (refusal.error != HEAPD__ERROR__NOT_FOUND ||
@@ -59,8 +59,10 @@ bool state_open(bool *restored)
         return false;
 
     *restored = !state_is_blank();
+    if (!*restored && !config)
+        return refuse(HEAPD__ERROR__FORMAT, "there are no earlier settings to fall back on");
     if (!*restored)
-        state_format();
+        state_format(config);
     if (!state_is_readable())
         return false;
     state.header = (struct state_header *)state.file.base;

@@ -45,8 +45,9 @@ extern struct state {
 /* Saves an lvalue in the state file and assigns to it. */
 #define STATE_SET(place, value) JOURNAL_SET(&state.journal, place, value)
 
-/* Claims the state that an earlier daemon kept, or makes it. Refuses state that it cannot read. */
-bool state_open(bool *restored);
+/* Claims the state that an earlier daemon kept, or makes it with `config`, which may be NULL only
+ * in the first case. Refuses state that it cannot read. */
+bool state_open(const struct config *config, bool *restored);
 void state_commit_large(void);
 
 static inline void state_commit(void)
