@@ -169,6 +169,20 @@ static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read
     return 0;
 }
 
+/* A persistent heap would stay, and refuse the next exclusive try. Any other ends by itself. */
+static void open_undo(heapd_client *client, const Heapd__Open *open, uint32_t number)
+{
+    Heapd__Handle handle = handle_of(number);
+    Heapd__Path path = HEAPD__PATH__INIT;
+
+    path.name = open->name;
+    path.has_uid = open->has_uid;
+    path.uid = open->uid;
+    if (open->create && open->exclusive && open->persistent)
+        client_ask(client, HEAPD__REQUEST__BODY_DESTROY, &path.base);
+    client_ask(client, HEAPD__REQUEST__BODY_CLOSE, &handle.base);
+}
+
 static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap **found)
 {
     const Heapd__Opened *answer = NULL;
@@ -189,11 +203,8 @@ static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap 
         }
     }
     error = heap_new(client, &opened, open->read_only, found);
-    if (error) {
-        Heapd__Handle handle = handle_of(opened.heap);
-
-        client_ask(client, HEAPD__REQUEST__BODY_CLOSE, &handle.base);
-    }
+    if (error)
+        open_undo(client, open, opened.heap);
     return error;
 }
 
