@@ -55,10 +55,15 @@ void connection_release(struct connection *connection)
 
 void connection_lose(struct connection *connection)
 {
-    if (connection->client)
-        client_end(connection->client);
-    else
+    struct client *client = connection->client;
+
+    if (client && connection == client->lifeline) {
+        client_end(client);
+    } else {
+        if (client)
+            client->resumed = NULL;
         connection_release(connection);
+    }
     chores_run_new();
 }
 

@@ -45,7 +45,7 @@ void connection_log_refusal(struct connection *connection, int priority);
 
 /* For turn.c and connection.c alone. */
 void connection_poll(struct connection *connection, int events);
-/* Ends its client too. */
+/* Ends its client too, if it is the lifeline. */
 void connection_lose(struct connection *connection);
 void turn_on_ready(uv_poll_t *poll, int status, int events);
 void turn_forget(struct connection *connection);

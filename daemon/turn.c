@@ -165,7 +165,13 @@ static bool turn_keep_rest(struct connection *connection)
 
     user_spend(connection->user, spent - connection->spent);
     connection->spent = spent;
-    return kept_input && kept_output && (!grew || user_may_spend(connection->user, 0));
+    if (kept_input && kept_output)
+        return !grew || user_may_spend(connection->user, 0);
+    /* The stream has lost bytes. A client that can resume sends its request again. */
+    if (!connection->client || !connection->client->kept->resumable)
+        return false;
+    connection_mute(connection);
+    return true;
 }
 
 static bool turn_listen_to_muted(struct connection *connection)
