@@ -96,9 +96,10 @@ static int exchange(heapd_client *client, int socket, const Heapd__Request *requ
     if (buffer_length(&client->output) > FRAME_HEADER + MAX_REQUEST)
         return fail(HEAPD_E_LIMIT, "the request is larger than the limit of %d bytes", MAX_REQUEST);
 
-    /* A daemon that hung up may have said why first, so the reply is looked for in any case. */
+    /* A daemon that hung up may have said why first, so the reply is looked for. After any other
+     * failure, part of the frame may have gone, and only another socket is of use. */
     if (socket_send(socket, client->output) == CALL_CUT && errno != EPIPE && errno != ECONNRESET)
-        return fail_errno("send the request");
+        return CALL_CUT;
 
     int error = reply_receive(client, socket, request->id, reply, descriptor);
     if (error == CALL_CUT)
