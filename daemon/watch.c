@@ -3,6 +3,7 @@
 
 #include "daemon/request.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -83,13 +84,20 @@ bool watch_answer(struct request *request, struct watch_list *list, const void *
     return request_attach(request, peer);
 }
 
+/* If the byte cannot be sent, a hang-up wakes the watcher as well, and it subscribes again. */
+static void watch_wake(const struct watch *watch)
+{
+    if (send(watch->socket, "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN)
+        shutdown(watch->socket, SHUT_WR);
+}
+
 void watches_notify(const struct watch_list *list, const char *topic)
 {
     const struct watch *watch;
 
     LIST_FOREACH (watch, list, of_subject)
         if (!watch->topic[0] || strcmp(watch->topic, topic) == 0)
-            send(watch->socket, "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+            watch_wake(watch);
 }
 
 void watches_close_of(struct client *client, const void *through)
