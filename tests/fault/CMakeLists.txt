@@ -14,5 +14,17 @@ target_compile_definitions(fault_support PRIVATE IS_DAEMON=0
 target_link_libraries(fault_support PUBLIC heapd_static heapd_proto test_support Threads::Threads)
 target_link_options(fault_support INTERFACE ${wraps} LINKER:--undefined=fault_new)
 
-heapd_add_test(fault_kills kills.c load.c load_thread.c
-    LIBRARIES fault_support NEEDS heapd faulty_heapd)
+add_library(fault_wire STATIC wire.c scribbler.c)
+target_link_libraries(fault_wire PUBLIC heapd_proto test_support)
+
+heapd_add_test(fault_load kills.c scribble.c load.c load_thread.c
+    LIBRARIES fault_support fault_wire NEEDS heapd faulty_heapd)
+heapd_add_test(fault restart.c exhaustion.c recall.c LIBRARIES fault_support NEEDS heapd)
+heapd_add_test(fault_sweep sweep.c script.c LIBRARIES fault_support NEEDS faulty_heapd)
+
+add_library(fault_embedded STATIC embedded.c)
+target_link_libraries(fault_embedded PUBLIC heapd_daemon fault_wire)
+heapd_add_fuzzer(requests fuzz_requests.c LIBRARIES fault_embedded RUNS 3000
+                 ARGUMENTS -max_len=512 -len_control=0)
+heapd_add_fuzzer(lease fuzz_lease.c LIBRARIES fault_embedded RUNS 2000
+                 ARGUMENTS -max_len=512 -len_control=0)
