@@ -8,9 +8,10 @@ target_compile_definitions(faulty_heapd PRIVATE IS_DAEMON=1)
 target_link_libraries(faulty_heapd PRIVATE heapd_daemon test_support)
 target_link_options(faulty_heapd PRIVATE ${wraps} LINKER:--wrap=frame_put)
 
+string(COMPARE NOTEQUAL "${HEAPD_SANITIZE}" "" sanitized)
 add_library(fault_support STATIC fixture.c inject.c)
 target_compile_definitions(fault_support PRIVATE IS_DAEMON=0
-                           PUBLIC FAULT_SANITIZED=$<BOOL:${HEAPD_SANITIZE}>)
+                           PUBLIC FAULT_SANITIZED=$<BOOL:${sanitized}>)
 target_link_libraries(fault_support PUBLIC heapd_static heapd_proto test_support Threads::Threads)
 target_link_options(fault_support INTERFACE ${wraps} LINKER:--undefined=fault_new)
 

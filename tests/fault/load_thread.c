@@ -33,9 +33,10 @@ static void step_allocate(struct load_thread *thread, struct owned *owned)
 {
     size_t size = size_choose(&thread->rng);
     uint64_t way = rng_below(&thread->rng, 8);
-    unsigned char *block = way == 0   ? heapd_calloc(thread->heap, 1, size)
-                           : way <= 2 ? heapd_aligned_alloc(thread->heap, 32 * way, size)
-                                      : heapd_malloc(thread->heap, size);
+    unsigned char *block = way == 0 ? heapd_calloc(thread->heap, 1, size)
+                           : way <= 2
+                               ? heapd_aligned_alloc(thread->heap, way == 1 ? 64 : 4096, size)
+                               : heapd_malloc(thread->heap, size);
 
     if (!admitted(thread, RESULT_OF(block)))
         return;

@@ -90,7 +90,7 @@ TEST(a_lease_works_in_the_gap)
     test_daemon_reload(service, "");
     test_daemon_restart(service);
     void *before = pattern_new(heap, LEASED, 1);
-    heapd_ref queued = heapd_share(heap, heapd_aligned_alloc(heap, 64, LEASED));
+    heapd_ref queued = heapd_share(heap, heapd_aligned_alloc(heap, 4096, LEASED));
     /* A stopped daemon cannot take back what this parks. */
     void *parked = pattern_new(heap, LEASED, 1);
     REQUIRE(kill(service->pid, SIGSTOP) == 0);

@@ -109,7 +109,7 @@ TEST(a_client_that_overwrites_all_it_can_harms_no_other_heap_or_account)
     heapd_client *bystander = client_open(0);
     MUST(heapd_open(bystander, SCRIBBLED_HEAP, HEAPD_CREATE, &options, &heap));
     for (size_t i = 0; i < BYSTANDER_BLOCKS; i++)
-        blocks[i] = heapd_aligned_alloc(heap, i % 2 ? 16 : 64, 8 + i * i * 100);
+        blocks[i] = heapd_aligned_alloc(heap, i % 2 ? 16 : 1 << 17, 8 + i * i * 100);
     uint64_t charge = charge_of(bystander, heap);
 
     for (int i = 0; i < ROUNDS(SCRIBBLERS); i++) {

@@ -27,7 +27,7 @@ void scribbler_start(struct scribbler *scribbler)
     scribbler->heaps[1] = wire_open(&scribbler->wires[1], SCRIBBLED_HEAP, SCRIBBLED_RESERVE);
     scribbler->granted = 0;
     for (int i = 0; i < SCRIBBLER_RUNS; i++)
-        scribbler->runs[i] = (struct scribbled_run){(uint32_t)i, 1, HEAP_MIN_BLOCK};
+        scribbler->runs[i] = (struct scribbled_run){(uint32_t)i + 1, 1, HEAP_MIN_BLOCK};
 }
 
 void scribbler_end(struct scribbler *scribbler)
@@ -40,10 +40,10 @@ void scribbler_end(struct scribbler *scribbler)
 static struct pick slot_pick(const struct scribbler *scribbler, struct dice *dice)
 {
     const struct scribbled_run *run = &scribbler->runs[dice_byte(dice) % SCRIBBLER_RUNS];
-    uint32_t slots = HEAP_CHUNK / run->slot_size + 1;
+    uint32_t slots = run_capacity(run->slot_size) + 1;
     uint32_t choice = dice_byte(dice);
     uint32_t index = choice < 192 ? choice % 12 % slots : slots - 1 - choice % 12 % slots;
-    uint64_t offset = (uint64_t)run->chunk * HEAP_CHUNK + (uint64_t)index * run->slot_size;
+    uint64_t offset = chunk_first_offset(run->chunk) + (uint64_t)index * run->slot_size;
     uint32_t word = run->first_word + index;
 
     return (struct pick){offset, ref_make(offset, word_generation(scribbler->page->words[word])),
