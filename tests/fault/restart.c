@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include "daemon/state.h"
@@ -288,7 +289,7 @@ TEST(bad_settings_with_none_before_them_never_become_the_defaults)
     for (int i = 0; i < 2; i++) {
         test_daemon_launch(service);
         ck_assert(!test_daemon_wait_ready(service));
-        ck_assert_int_eq(test_daemon_wait_exit(service), EXIT_FAILURE);
+        ck_assert_int_eq(test_daemon_wait_exit(service), EX_CONFIG);
     }
 }
 END_TEST
