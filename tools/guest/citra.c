@@ -149,7 +149,7 @@ static bool server_listen(struct server *server, struct call *call, uint16_t por
     return true;
 }
 
-void guest_serve_citra(struct call *call)
+void guest_serve_citra_run(struct call *call)
 {
     uint16_t port = (uint16_t)arg_between(call, "--port", 0, UINT16_MAX, DEFAULT_PORT);
     bool allows_writes = arg_given(call, "--allow-writes");

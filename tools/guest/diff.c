@@ -172,7 +172,7 @@ static bool blobs_differ(const struct diff *diff)
            (before.blob_size > 0 && memcmp(before.blob, after.blob, before.blob_size) != 0);
 }
 
-void guest_diff(struct call *call)
+void guest_diff_run(struct call *call)
 {
     struct diff diff = {.answer = call->answer,
                         .limit = arg_number(call, "--limit", DEFAULT_LIMIT)};

@@ -261,7 +261,7 @@ static void answer_packet(struct stub *stub)
     }
 }
 
-void guest_gdb(struct call *call)
+void guest_gdb_run(struct call *call)
 {
     answer_mute(call->answer);
     heapd_space *space = guest_space(call);

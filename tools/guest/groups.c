@@ -17,7 +17,7 @@ static const struct command space_commands[] = {
             "any writer may drive it. It lives in a heap of the same name, which goes with it.\n"
             "The profiles are hle (the default), old3ds, new3ds and custom.",
         .example = "guest create demo --text 0x100000:4K --data 0x08000000:4K",
-        .run = guest_create,
+        .run = guest_create_run,
     },
     {
         .name = "guest load",
@@ -25,21 +25,21 @@ static const struct command space_commands[] = {
         .summary = "Make a space from an ARM ELF file or an unencrypted NCCH",
         .details = "As with 'guest create', the space has no owner.",
         .example = "guest load demo game.cxi --profile old3ds",
-        .run = guest_load,
+        .run = guest_load_run,
     },
     {
         .name = "guest destroy",
         .arguments = "SPACE",
         .summary = "End a space that has no owner",
         .example = "guest destroy demo",
-        .run = guest_destroy,
+        .run = guest_destroy_run,
     },
     {
         .name = "guest info",
         .arguments = "SPACE",
         .summary = "Show a space's owner, budget and counters",
         .example = "guest info demo",
-        .run = guest_info,
+        .run = guest_info_run,
     },
     {
         .name = "guest maps",
@@ -47,7 +47,7 @@ static const struct command space_commands[] = {
         .summary = "List the mappings, as /proc/PID/maps does",
         .details = "The third column is the offset in the heap, which aliases have in common.",
         .example = "guest maps demo",
-        .run = guest_maps,
+        .run = guest_maps_run,
     },
     {
         .name = "guest control",
@@ -57,14 +57,14 @@ static const struct command space_commands[] = {
                    "(allocate linear memory). PERM is the sum of 1 (read) and 2 (write).\n"
                    "The command succeeds whenever the guest gets an answer, whatever its result.",
         .example = "guest control demo 3 0 0 12K 3",
-        .run = guest_control,
+        .run = guest_control_run,
     },
     {
         .name = "guest query",
         .arguments = "SPACE ADDR",
         .summary = "Call QueryMemory as the guest would",
         .example = "guest query demo 0x08000000",
-        .run = guest_query,
+        .run = guest_query_run,
     },
     {0},
 };
@@ -78,7 +78,7 @@ static const struct command memory_commands[] = {
             "All or nothing. The guest's permissions apply, unless --force is given.\n" ADDRESS_HELP
                 TYPE_HELP,
         .example = "guest read game '[0x08000000]+0x44' --type u32",
-        .run = guest_read,
+        .run = guest_read_run,
     },
     {
         .name = "guest write",
@@ -89,7 +89,7 @@ static const struct command memory_commands[] = {
             "can patch code. The emulator hears of the write at its next frame.\n" ADDRESS_HELP
                 TYPE_HELP,
         .example = "guest write game 0x08000010 78563412",
-        .run = guest_write,
+        .run = guest_write_run,
     },
     {
         .name = "guest hexdump",
@@ -97,7 +97,7 @@ static const struct command memory_commands[] = {
         .summary = "Show memory in hex and as text",
         .details = ADDRESS_HELP "LENGTH is 256 by default. Any mapped page can be shown.",
         .example = "guest hexdump game 0x08000000 64",
-        .run = guest_hexdump,
+        .run = guest_hexdump_run,
     },
     {
         .name = "guest dump",
@@ -106,7 +106,7 @@ static const struct command memory_commands[] = {
         .details = "Without a range, the file is sparse and each byte's offset is its address.\n"
                    "The guest runs on meanwhile: pause it for a copy of one frame.",
         .example = "guest dump game code.bin 0x100000 4K",
-        .run = guest_dump,
+        .run = guest_dump_run,
     },
     {
         .name = "guest scan",
@@ -119,7 +119,7 @@ static const struct command memory_commands[] = {
             "FILE, by default SPACE.scan, and the first COUNT (20) are shown.\n" TYPE_HELP
             "\nIt is u32 by default.",
         .example = "guest scan game 9999",
-        .run = guest_scan,
+        .run = guest_scan_run,
     },
     {
         .name = "guest watch",
@@ -129,7 +129,7 @@ static const struct command memory_commands[] = {
             "It runs until it is stopped, or has printed COUNT times. It needs write access\n"
             "if the space has an owner.\n" ADDRESS_HELP TYPE_HELP "\nIt is u32 by default.",
         .example = "guest watch game '[0x08000000]+0x44' 0x08000004",
-        .run = guest_watch,
+        .run = guest_watch_run,
         .standalone = true,
     },
     {
@@ -139,7 +139,7 @@ static const struct command memory_commands[] = {
         .details =
             ADDRESS_HELP "It is followed anew each time.\n" TYPE_HELP "\nIt is u32 by default.",
         .example = "guest freeze game '[0x08000000]+0x44' 9999",
-        .run = guest_freeze,
+        .run = guest_freeze_run,
         .standalone = true,
     },
     {0},
@@ -153,35 +153,35 @@ static const struct command running_commands[] = {
         .details = "A pause ends with its tool, so this runs until it is stopped or until 'guest\n"
                    "resume'. In a batch it answers at once, and the pause ends with the batch.",
         .example = "guest pause game",
-        .run = guest_pause,
+        .run = guest_pause_run,
     },
     {
         .name = "guest step",
         .arguments = "SPACE [FRAMES] [--timeout TIME]",
         .summary = "Let a paused emulator run one frame, or several",
         .example = "guest step game 10",
-        .run = guest_step,
+        .run = guest_step_run,
     },
     {
         .name = "guest resume",
         .arguments = "SPACE",
         .summary = "End every tool's pause",
         .example = "guest resume game",
-        .run = guest_resume,
+        .run = guest_resume_run,
     },
     {
         .name = "guest save",
         .arguments = "SPACE FILE [--timeout TIME]",
         .summary = "Write a checkpoint: the map, the memory and the emulator's state",
         .example = "guest save game before.save",
-        .run = guest_save,
+        .run = guest_save_run,
     },
     {
         .name = "guest restore",
         .arguments = "SPACE FILE [--timeout TIME]",
         .summary = "Go back to a checkpoint, between two frames",
         .example = "guest restore game before.save",
-        .run = guest_restore,
+        .run = guest_restore_run,
     },
     {
         .name = "guest diff",
@@ -191,7 +191,7 @@ static const struct command running_commands[] = {
             "Each is a checkpoint if a file has that name, and else a space. The first COUNT\n"
             "(100) differences are shown, each with up to 16 of its bytes.",
         .example = "guest diff before.save game",
-        .run = guest_diff,
+        .run = guest_diff_run,
     },
     {
         .name = "guest gdb",
@@ -201,7 +201,7 @@ static const struct command running_commands[] = {
                    "The emulator is paused while gdb is at its prompt. Memory can be read and\n"
                    "patched, and registers read. There are no breakpoints or single steps.",
         .example = "guest gdb game",
-        .run = guest_gdb,
+        .run = guest_gdb_run,
         .standalone = true,
     },
     {
@@ -211,7 +211,7 @@ static const struct command running_commands[] = {
         .details = "The protocol has no authentication: every local user can read the space, and\n"
                    "with --allow-writes patch it. PORT is 45987 by default; 0 takes a free one.",
         .example = "guest serve-citra game",
-        .run = guest_serve_citra,
+        .run = guest_serve_citra_run,
         .standalone = true,
     },
     {0},

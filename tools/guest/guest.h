@@ -13,28 +13,28 @@ enum {
     GUEST_TIMEOUT_MS = 10000,
 };
 
-void guest_create(struct call *call);
-void guest_load(struct call *call);
-void guest_destroy(struct call *call);
-void guest_info(struct call *call);
-void guest_maps(struct call *call);
-void guest_control(struct call *call);
-void guest_query(struct call *call);
-void guest_read(struct call *call);
-void guest_write(struct call *call);
-void guest_hexdump(struct call *call);
-void guest_dump(struct call *call);
-void guest_watch(struct call *call);
-void guest_freeze(struct call *call);
-void guest_scan(struct call *call);
-void guest_pause(struct call *call);
-void guest_step(struct call *call);
-void guest_resume(struct call *call);
-void guest_save(struct call *call);
-void guest_restore(struct call *call);
-void guest_diff(struct call *call);
-void guest_gdb(struct call *call);
-void guest_serve_citra(struct call *call);
+void guest_create_run(struct call *call);
+void guest_load_run(struct call *call);
+void guest_destroy_run(struct call *call);
+void guest_info_run(struct call *call);
+void guest_maps_run(struct call *call);
+void guest_control_run(struct call *call);
+void guest_query_run(struct call *call);
+void guest_read_run(struct call *call);
+void guest_write_run(struct call *call);
+void guest_hexdump_run(struct call *call);
+void guest_dump_run(struct call *call);
+void guest_watch_run(struct call *call);
+void guest_freeze_run(struct call *call);
+void guest_scan_run(struct call *call);
+void guest_pause_run(struct call *call);
+void guest_step_run(struct call *call);
+void guest_resume_run(struct call *call);
+void guest_save_run(struct call *call);
+void guest_restore_run(struct call *call);
+void guest_diff_run(struct call *call);
+void guest_gdb_run(struct call *call);
+void guest_serve_citra_run(struct call *call);
 
 /* Attaches for writing if the caller may write, and else for reading. Returns as the library does.
  */

@@ -37,7 +37,7 @@ static void *read_bytes(struct call *call, size_t size, bool force, uint32_t *ad
     return bytes;
 }
 
-void guest_read(struct call *call)
+void guest_read_run(struct call *call)
 {
     bool typed = arg_given(call, "--type");
     enum value_type type = arg_value_type(call);
@@ -55,7 +55,7 @@ void guest_read(struct call *call)
         answer_value(call->answer, "value", type, *bytes);
 }
 
-void guest_write(struct call *call)
+void guest_write_run(struct call *call)
 {
     enum value_type type = arg_value_type(call);
     union value value;
@@ -92,7 +92,7 @@ static void print_line(FILE *out, uint64_t address, const uint8_t *bytes, size_t
     fprintf(out, "%08" PRIx64 "  %-*s |%s|\n", address, HEXDUMP_WIDTH * 3, hex, text);
 }
 
-void guest_hexdump(struct call *call)
+void guest_hexdump_run(struct call *call)
 {
     size_t size = arg_guest_size(call, "LENGTH", GUEST_END, HEXDUMP_LENGTH);
     uint32_t address;
@@ -139,7 +139,7 @@ static uint64_t dump_all(struct call *call, heapd_space *space, FILE *file)
     return total;
 }
 
-void guest_dump(struct call *call)
+void guest_dump_run(struct call *call)
 {
     bool whole = !arg_given(call, "ADDR");
     uint64_t size = arg_guest_size(call, "LENGTH", GUEST_END, 0);

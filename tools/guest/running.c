@@ -36,7 +36,7 @@ static void wait_for_resume(struct call *call, heapd_space *space)
     heapd_watch_close(watch);
 }
 
-void guest_pause(struct call *call)
+void guest_pause_run(struct call *call)
 {
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS);
     heapd_space *space = call_space(call, 0);
@@ -49,7 +49,7 @@ void guest_pause(struct call *call)
     wait_for_resume(call, space);
 }
 
-void guest_step(struct call *call)
+void guest_step_run(struct call *call)
 {
     uint64_t frames = arg_between(call, "FRAMES", 1, UINT32_MAX, 1);
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS + frames * SLOWEST_FRAME_MS);
@@ -59,7 +59,7 @@ void guest_step(struct call *call)
         answer_frame(call, space);
 }
 
-void guest_resume(struct call *call)
+void guest_resume_run(struct call *call)
 {
     heapd_space *space = call_space(call, 0);
 
@@ -76,7 +76,7 @@ static void answer_checkpoint(struct answer *answer, const heapd_checkpoint *che
     answer_size(answer, "bytes", info.bytes);
 }
 
-void guest_save(struct call *call)
+void guest_save_run(struct call *call)
 {
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS);
     heapd_space *space = guest_space(call);
@@ -89,7 +89,7 @@ void guest_save(struct call *call)
     heapd_checkpoint_free(checkpoint);
 }
 
-void guest_restore(struct call *call)
+void guest_restore_run(struct call *call)
 {
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS);
     heapd_space *space = call_space(call, 0);

@@ -179,7 +179,7 @@ static void scan_narrow(struct scan *scan)
         call_refuse(scan->call, HEAPD_E_FORMAT, "%s is damaged: begin a new scan", scan->path);
 }
 
-void guest_scan(struct call *call)
+void guest_scan_run(struct call *call)
 {
     struct scan scan = {
         .call = call,

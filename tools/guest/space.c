@@ -56,7 +56,7 @@ static void answer_created(struct call *call, heapd_space *space)
     heapd_space_close(space);
 }
 
-void guest_create(struct call *call)
+void guest_create_run(struct call *call)
 {
     heapd_space_options options = arg_space_options(call);
     heapd_space *space;
@@ -73,7 +73,7 @@ void guest_create(struct call *call)
         answer_created(call, space);
 }
 
-void guest_load(struct call *call)
+void guest_load_run(struct call *call)
 {
     heapd_space_options options = arg_space_options(call);
     const char *path = arg_text(call, "FILE");
@@ -92,7 +92,7 @@ void guest_load(struct call *call)
     image_deinit(&image);
 }
 
-void guest_destroy(struct call *call)
+void guest_destroy_run(struct call *call)
 {
     const char *name = arg_text(call, "SPACE");
     heapd_client *client = call_client(call);
@@ -102,7 +102,7 @@ void guest_destroy(struct call *call)
         call_check(call, heapd_space_destroy(client, name));
 }
 
-void guest_info(struct call *call)
+void guest_info_run(struct call *call)
 {
     heapd_space *space = call_space(call, HEAPD_READ_ONLY);
     struct answer *answer = call->answer;
@@ -151,7 +151,7 @@ static void answer_mapping(struct answer *answer, const heapd_mapping *mapping)
     answer_text(answer, "label", mapping->label);
 }
 
-void guest_maps(struct call *call)
+void guest_maps_run(struct call *call)
 {
     size_t count;
     const heapd_mapping *mappings = guest_mappings(call, call_space(call, HEAPD_READ_ONLY), &count);
@@ -167,7 +167,7 @@ void guest_maps(struct call *call)
     }
 }
 
-void guest_control(struct call *call)
+void guest_control_run(struct call *call)
 {
     uint32_t operation = arg_u32(call, "OP", 0);
     uint32_t address = arg_u32(call, "ADDR", 0);
@@ -185,7 +185,7 @@ void guest_control(struct call *call)
     answer_bool(call->answer, "unsupported", reply.unsupported);
 }
 
-void guest_query(struct call *call)
+void guest_query_run(struct call *call)
 {
     uint32_t address = arg_u32(call, "ADDR", 0);
     heapd_space *space = guest_space(call);

@@ -124,7 +124,7 @@ static void print_values(FILE *out, const struct loop *loop)
     fputc('\n', out);
 }
 
-void guest_watch(struct call *call)
+void guest_watch_run(struct call *call)
 {
     uint64_t count = arg_between(call, "--count", 1, UINT64_MAX, UINT64_MAX);
     struct loop loop;
@@ -145,7 +145,7 @@ void guest_watch(struct call *call)
     }
 }
 
-void guest_freeze(struct call *call)
+void guest_freeze_run(struct call *call)
 {
     struct loop loop;
     struct target *target = &loop.targets[0];
