@@ -2,6 +2,7 @@
 #include "client/client.h"
 
 #include "client/heap.h"
+#include "client/space.h"
 #include "client/watch.h"
 #include "proto/size.h"
 
@@ -175,6 +176,8 @@ void heapd_disconnect(heapd_client *client)
         return;
     while (!LIST_EMPTY(&client->watches))
         heapd_watch_close(LIST_FIRST(&client->watches));
+    while (!LIST_EMPTY(&client->spaces))
+        space_discard(LIST_FIRST(&client->spaces));
     while (!LIST_EMPTY(&client->heaps))
         heap_discard(LIST_FIRST(&client->heaps));
     if (*client->key)

@@ -31,6 +31,7 @@ struct heapd_client {
     /* For opening and closing. Changing `heaps` takes this and then `lock`. */
     pthread_mutex_t handles_lock;
     LIST_HEAD(, heapd_heap) heaps;
+    LIST_HEAD(, heapd_space) spaces;
     LIST_HEAD(, heapd_watch) watches;
 };
 

@@ -383,8 +383,8 @@ typedef struct heapd_space_options {
     size_t struct_size;
     uint32_t profile, flags;
     uint64_t budget;  /* bytes: by default 64 MiB, 124 MiB on new3ds and 256 MiB on custom */
-    const char *heap; /* a heap that exists; by default a new one, which goes with the space */
-    uint32_t mode;    /* of that new heap */
+    const char *heap; /* a heap that exists; by default that of its own name, made if need be */
+    uint32_t mode;    /* of that heap, if it is new */
     /* The image, which starts out zero; heapd_patch fills it. Not for custom. */
     heapd_segment text, rodata, data;
     uint32_t bss_size, stack_size;
@@ -523,7 +523,7 @@ int heapd_control_memory(heapd_space *space, uint32_t operation, uint32_t addres
 int heapd_query_memory(heapd_space *space, uint32_t address, heapd_region *region);
 /* The commit limit and usage, in bytes. The limit is the budget, or what the quota leaves of it. */
 int heapd_get_commit(heapd_space *space, uint64_t *limit, uint64_t *used);
-/* Updates the time page. Makes no request. */
+/* Updates the time page. The owner makes no request. */
 int heapd_set_ticks(heapd_space *space, uint64_t ticks);
 
 /* Answers with the address of a zeroed TLS slot, which names the thread. Call it for the main
@@ -554,7 +554,7 @@ typedef struct heapd_bank {
     void *host;
 } heapd_bank;
 
-/* Makes a bank of zeroed pages. */
+/* Makes a bank of zeroed pages; the size is rounded up. */
 int heapd_bank_create(heapd_space *space, const char *name, uint64_t size, heapd_bank *bank);
 /* Finds a bank of another space in the same heap or, if `other_space` is NULL, of this one. */
 int heapd_bank_open(heapd_space *space, const char *other_space, const char *name,

@@ -3,6 +3,7 @@
 
 #include "daemon/reclaim.h"
 #include "daemon/request.h"
+#include "daemon/space.h"
 #include "daemon/watch.h"
 
 struct table attachments = TABLE_INIT(TABLE_ATTACHMENTS, struct kept_attachment, struct attachment);
@@ -16,6 +17,7 @@ static void attachment_link(struct attachment *attachment)
     attachment->client = client;
     attachment->region = region;
     attachment->debts.parent = &client->account;
+    attachment->guests.parent = &client->account;
     *attachment_owner(attachment) = (struct heap_owner){.account.parent = &client->account};
     LIST_INSERT_HEAD(&client->attachments, attachment, of_client);
     LIST_INSERT_HEAD(&region->attachments, attachment, of_region);
@@ -90,6 +92,7 @@ static bool attachment_step(struct chore *chore)
     struct attachment *attachment = CONTAINER_OF(chore, struct attachment, chore);
 
     if (attachment->kept->phase == ATTACHMENT_CLOSING) {
+        spaces_release(attachment);
         if (!reclaim_attachment(attachment))
             return false;
         STATE_SET(attachment->kept->phase, ATTACHMENT_CLOSED);

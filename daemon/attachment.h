@@ -23,7 +23,8 @@ struct attachment {
     struct client *client;
     struct region *region;
     struct lease *lease;
-    struct account debts; /* blocks that were freed while it held them */
+    struct account debts;  /* blocks that were freed while it held them */
+    struct account guests; /* the pages of the spaces that it owns */
     uint64_t held, published;
     LIST_HEAD(, hold) holds;
     LIST_ENTRY(attachment) of_client, of_region;

@@ -45,7 +45,7 @@ static void usage_add(Heapd__Usage *usage, const struct attachment *attachment)
 {
     const struct account *account = &attachment_owner(attachment)->account;
 
-    usage->charged += account->bytes + attachment->debts.bytes;
+    usage->charged += account->bytes + attachment->debts.bytes + attachment->guests.bytes;
     usage->blocks += account->blocks + attachment->debts.blocks;
     usage->held += attachment->held;
     if (attachment->client->kept->ended)
@@ -134,6 +134,7 @@ static void listing_add_region(struct listing *listing, const struct region *reg
     info->committed = region->heap.header->committed;
     info->resident = kept_file_resident(&region->contents);
     info->usage = usage_new(listing);
+    info->usage->charged = region->unowned_guest_bytes;
     LIST_FOREACH (attachment, &region->attachments, of_region) {
         usage_add(info->usage, attachment);
         listing_add_attachment(listing, attachment);

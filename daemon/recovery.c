@@ -6,12 +6,14 @@
 #include "daemon/lease.h"
 #include "daemon/name.h"
 #include "daemon/reclaim.h"
+#include "daemon/space.h"
 
 bool recovery_rebuild(void)
 {
     journal_roll_back(state.journal.journal, regions_locate, NULL);
-    return clients_restore() && table_open(&regions) && attachments_restore() &&
-           regions_restore() && leases_restore() && holds_restore() && names_restore();
+    return clients_restore() && table_open(&regions) && attachments_restore() && spaces_claim() &&
+           regions_restore() && spaces_restore() && leases_restore() && holds_restore() &&
+           names_restore();
 }
 
 static void client_recover(struct client *client)
@@ -33,6 +35,7 @@ void recovery_finish(void)
     struct region *region;
 
     store_forget_unclaimed();
+    spaces_recover();
     table_for_each (attachment, &attachments)
         attachment_settle(attachment);
     table_for_each (client, &clients)

@@ -4,6 +4,7 @@
 #include "daemon/attachment.h"
 #include "daemon/name.h"
 #include "daemon/region_access.h"
+#include "daemon/space.h"
 #include "proto/size.h"
 
 #include <inttypes.h>
@@ -24,6 +25,7 @@ struct table regions = TABLE_INIT(TABLE_REGIONS, struct kept_region, struct regi
 /* Records that the journal needed before their regions were restored. */
 static struct early_file {
     struct kept_file file;
+    uint32_t id;
     struct early_file *next;
 } * early_files;
 
@@ -125,46 +127,47 @@ struct region *region_new(const struct client *client, uid_t uid, const char nam
     return region;
 }
 
-unsigned char *regions_locate(void *context, uint32_t key)
+bool journalled_file_claim(struct kept_file *file, uint32_t id)
+{
+    for (struct early_file *early = early_files; early; early = early->next) {
+        if (early->id == id) {
+            *file = early->file;
+            early->file = (struct kept_file){0};
+            return true;
+        }
+    }
+    return kept_file_claim(file, id & JOURNAL_SPACE ? "guest" : "records", id % JOURNAL_SPACE);
+}
+
+unsigned char *regions_locate(void *context, uint32_t id)
 {
     struct early_file *early = early_files;
 
     (void)context;
-    if (key == 0)
+    if (id == 0)
         return state.file.base;
-    while (early && early->file.key != key)
+    while (early && early->id != id)
         early = early->next;
     if (early)
         return early->file.base;
 
     early = malloc(sizeof(*early));
-    if (!early || !kept_file_claim(&early->file, "records", key)) {
+    if (!early || !journalled_file_claim(&early->file, id)) {
         /* Going on would leave the records half changed. The next start will try again. */
-        log_line(LOG_CRIT, "cannot map the records of heap %u to finish recovery", key);
+        log_line(LOG_CRIT, "cannot map kept file %u to finish recovery", id);
         exit(EXIT_FAILURE);
     }
+    early->id = id;
     early->next = early_files;
     early_files = early;
     return early->file.base;
-}
-
-static bool region_claim_records(struct region *region)
-{
-    for (struct early_file *early = early_files; early; early = early->next) {
-        if (early->file.key == table_key(&regions, region)) {
-            region->records = early->file;
-            early->file = (struct kept_file){0};
-            return true;
-        }
-    }
-    return kept_file_claim(&region->records, "records", table_key(&regions, region));
 }
 
 static bool region_restore(struct region *region)
 {
     struct user *user = user_get(region->kept->uid);
 
-    if (!user || !region_claim_records(region) ||
+    if (!user || !journalled_file_claim(&region->records, table_key(&regions, region)) ||
         !kept_file_claim(&region->contents, "heap", table_key(&regions, region)))
         return false;
 
@@ -182,7 +185,7 @@ bool regions_restore(void)
     table_for_each (region, &regions)
         if (!region_restore(region))
             return false;
-    /* What is left belonged to a region whose creation was undone. */
+    /* What is left belonged to a region or a space whose creation was undone. */
     while (early_files) {
         struct early_file *early = early_files;
 
@@ -230,6 +233,7 @@ static bool region_end(struct chore *chore)
     if (!region_empty_contents(region))
         return false;
 
+    spaces_forget_all(region);
     names_forget_all(region);
     while (!LIST_EMPTY(&region->attachments))
         attachment_remove(LIST_FIRST(&region->attachments));

@@ -29,6 +29,8 @@ struct region {
     uint32_t pins;    /* whatever else counts as using it */
     LIST_HEAD(, attachment) attachments;
     LIST_HEAD(, name) names;
+    LIST_HEAD(, space) spaces;
+    uint64_t unowned_guest_bytes; /* charged to users, and to no attachment */
     struct watch_list watches;
     void *names_by_text;
     uint32_t *runs_by_chunk;
@@ -42,10 +44,15 @@ enum access {
     ACCESS_WRITE = 2
 };
 
+/* The journal's id for a region's records is its key. For a space's page, it has this bit too. */
+#define JOURNAL_SPACE (1U << STORE_KEY_BITS)
+
 extern struct table regions;
 
 /* Where a region's records are mapped, for the journal to roll back before anything is restored. */
 unsigned char *regions_locate(void *context, uint32_t key);
+/* Claims the file that has this id in the journal, which may have mapped it already. */
+bool journalled_file_claim(struct kept_file *file, uint32_t id);
 /* Needs the attachments' accounts, which it charges. */
 bool regions_restore(void);
 

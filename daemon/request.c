@@ -8,6 +8,7 @@
 #include "daemon/lease.h"
 #include "daemon/name.h"
 #include "daemon/reclaim.h"
+#include "daemon/space.h"
 #include "proto/size.h"
 
 enum {
@@ -104,6 +105,46 @@ static bool request_dispatch(struct request *request, const Heapd__Request *mess
         return handle_trim(request, message->trim);
     case HEAPD__REQUEST__BODY_SWEEP:
         return handle_sweep(request, message->sweep);
+    case HEAPD__REQUEST__BODY_CREATE_SPACE:
+        return handle_create_space(request, message->create_space);
+    case HEAPD__REQUEST__BODY_FIND_SPACE:
+        return handle_find_space(request, message->find_space);
+    case HEAPD__REQUEST__BODY_DESTROY_SPACE:
+        return handle_destroy_space(request, message->destroy_space);
+    case HEAPD__REQUEST__BODY_LIST_SPACES:
+        return handle_list_spaces(request);
+    case HEAPD__REQUEST__BODY_MAP_SPACE:
+        return handle_map_space(request, message->map_space);
+    case HEAPD__REQUEST__BODY_ADOPT_SPACE:
+        return handle_adopt_space(request, message->adopt_space);
+    case HEAPD__REQUEST__BODY_DISOWN_SPACE:
+        return handle_disown_space(request, message->disown_space);
+    case HEAPD__REQUEST__BODY_WATCH_SPACE:
+        return handle_watch_space(request, message->watch_space);
+    case HEAPD__REQUEST__BODY_GET_COMMIT:
+        return handle_get_commit(request, message->get_commit);
+    case HEAPD__REQUEST__BODY_CONTROL_MEMORY:
+        return handle_control_memory(request, message->control_memory);
+    case HEAPD__REQUEST__BODY_QUERY_MEMORY:
+        return handle_query_memory(request, message->query_memory);
+    case HEAPD__REQUEST__BODY_KERNEL_CALL:
+        return handle_kernel_call(request, message->kernel_call);
+    case HEAPD__REQUEST__BODY_BANK_CALL:
+        return handle_bank_call(request, message->bank_call);
+    case HEAPD__REQUEST__BODY_REMAP:
+        return handle_remap(request, message->remap);
+    case HEAPD__REQUEST__BODY_GUEST_READ:
+        return handle_guest_read(request, message->guest_read);
+    case HEAPD__REQUEST__BODY_GUEST_WRITE:
+        return handle_guest_write(request, message->guest_write);
+    case HEAPD__REQUEST__BODY_FRAME:
+        return handle_frame(request, message->frame);
+    case HEAPD__REQUEST__BODY_SUBMIT_JOB:
+        return handle_submit_job(request, message->submit_job);
+    case HEAPD__REQUEST__BODY_JOB:
+        return handle_job(request, message->job);
+    case HEAPD__REQUEST__BODY_RESTORE:
+        return handle_restore(request, message->restore);
     default:
         return refuse(HEAPD__ERROR__UNSUPPORTED,
                       "unsupported request; this is heapd " HEAPD_VERSION);

@@ -25,6 +25,7 @@ enum table_number {
     TABLE_RUNS,
     TABLE_HOLDS,
     TABLE_NAMES,
+    TABLE_SPACES,
     TABLE_NUMBERS = 16,
 };
 

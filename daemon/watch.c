@@ -109,6 +109,12 @@ void watches_close_of(struct client *client, const void *through)
     }
 }
 
+void watches_close_list(struct watch_list *list)
+{
+    while (!LIST_EMPTY(list))
+        watch_close(LIST_FIRST(list));
+}
+
 void watches_close_all(struct client *client)
 {
     while (!LIST_EMPTY(&client->watches))

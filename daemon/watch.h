@@ -13,4 +13,5 @@ bool watch_answer(struct request *request, struct watch_list *list, const void *
 /* Never blocks. A watcher that is behind has bytes waiting already. */
 void watches_notify(const struct watch_list *list, const char *topic);
 void watches_close_of(struct client *client, const void *through);
+void watches_close_list(struct watch_list *list);
 void watches_close_all(struct client *client);

@@ -8,6 +8,6 @@ add_custom_command(OUTPUT ${generated} DEPENDS heapd.proto
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(heapd_proto STATIC ${sources} ${generated})
 target_include_directories(heapd_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(heapd_proto PUBLIC PkgConfig::PROTOBUF_C)
+target_link_libraries(heapd_proto PUBLIC heapd_guest PkgConfig::PROTOBUF_C)
 
 install(FILES heapd.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/heapd)
