@@ -1,0 +1,83 @@
+/* A checkpoint in memory: a space's state, the emulator's blob, and the pages that are not zero.
+ *
+ * Pages are named by backing page (see space_state.h), and their bytes live in a store that related
+ * checkpoints share. A finished checkpoint never changes. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "client/checkpoint_store.h"
+#include "client/space_state.h"
+
+/* Backing pages that follow each other in the store too. */
+struct page_run {
+    uint32_t first, count;
+    const unsigned char *bytes;
+};
+
+struct heapd_checkpoint {
+    TAILQ_ENTRY(heapd_checkpoint) link; /* in a rewind ring */
+    struct page_store *store;
+    struct page_run *runs; /* in ascending order */
+    size_t run_count, run_capacity;
+    uint32_t page_count;
+    uint32_t own_page_count; /* that it did not share with its base */
+    uint64_t frame;
+    struct space_description description;
+    size_t state_size, blob_size;
+    unsigned char *blob;
+    _Alignas(max_align_t) unsigned char state[];
+};
+
+/* To build one: checkpoint_new, fill `state` and `blob`, checkpoint_describe, add the pages in
+ * ascending order, checkpoint_finish. heapd_checkpoint_free will do at any stage. While adding
+ * pages, hold the lock of a store that is shared with a base. */
+int checkpoint_new(const heapd_checkpoint *base, size_t state_size, size_t blob_size,
+                   heapd_checkpoint **checkpoint);
+int checkpoint_describe(heapd_checkpoint *checkpoint);
+int checkpoint_copy_page(heapd_checkpoint *checkpoint, uint32_t page, const unsigned char *bytes);
+/* `stored` is one of the base's pages. */
+int checkpoint_share_page(heapd_checkpoint *checkpoint, uint32_t page, const unsigned char *stored);
+void checkpoint_finish(heapd_checkpoint *checkpoint);
+
+/* The bytes that it takes besides its pages. */
+uint64_t checkpoint_overhead(const heapd_checkpoint *checkpoint);
+
+extern const unsigned char checkpoint_zero_page[HEAPD_PAGE_SIZE];
+
+/* Looks pages up in ascending order, in constant time for each. */
+struct page_cursor {
+    const struct page_run *run, *end;
+};
+
+/* `checkpoint` may be NULL, and then has no pages. */
+static inline struct page_cursor page_cursor_start(const heapd_checkpoint *checkpoint)
+{
+    if (!checkpoint || checkpoint->run_count == 0)
+        return (struct page_cursor){0};
+    return (struct page_cursor){checkpoint->runs, checkpoint->runs + checkpoint->run_count};
+}
+
+/* The page's bytes, or checkpoint_zero_page. */
+static inline const unsigned char *page_cursor_find(struct page_cursor *cursor, uint32_t page)
+{
+    while (cursor->run != cursor->end && cursor->run->first + cursor->run->count <= page)
+        cursor->run++;
+    if (cursor->run == cursor->end || page < cursor->run->first)
+        return checkpoint_zero_page;
+    return cursor->run->bytes + (size_t)(page - cursor->run->first) * HEAPD_PAGE_SIZE;
+}
+
+/* Tells whether ranges hold pages that are asked for in ascending order. */
+struct range_cursor {
+    const struct space_range *ranges;
+    size_t count;
+};
+
+static inline bool range_cursor_holds(struct range_cursor *cursor, uint32_t page)
+{
+    for (; cursor->count > 0; cursor->ranges++, cursor->count--)
+        if (page < cursor->ranges->first + cursor->ranges->count)
+            return page >= cursor->ranges->first;
+    return false;
+}
