@@ -200,7 +200,7 @@ static void top_draw(struct top *top)
 /* Draws, and answers keys, until the time is up. False to quit. */
 static bool top_show(struct top *top, uint64_t until_ns)
 {
-    for (uint64_t now_ns; (now_ns = clock_ns()) < until_ns && !interrupt_seen();) {
+    for (uint64_t now_ns; (now_ns = clock_now()) < until_ns && !interrupt_seen();) {
         top_draw(top);
         timeout((int)((until_ns - now_ns) / NS_PER_MS) + 1);
         int key = getch();
@@ -248,11 +248,11 @@ static void top_run(struct call *call)
     if (!screen)
         return;
     for (bool going = true; going;) {
-        uint64_t now_ns = clock_ns();
+        uint64_t now_ns = clock_now();
 
         top.seconds = before_ns ? (double)(now_ns - before_ns) / NS_PER_SECOND : 0;
         going =
-            overview_init(call, &top.now) && top_show(&top, clock_ns() + interval_ms * NS_PER_MS);
+            overview_init(call, &top.now) && top_show(&top, clock_now() + interval_ms * NS_PER_MS);
         overview_deinit(&top.before);
         top.before = top.now;
         before_ns = now_ns;

@@ -140,7 +140,7 @@ static void progress_show(const struct bench *bench, uint32_t running)
     if (!terminal && answer_is_json(bench->call->answer))
         return;
     while (running && !nanosleep(&tick, NULL) && !bench->workers[0].finished) {
-        uint64_t now_ns = clock_ns();
+        uint64_t now_ns = clock_now();
         uint64_t ops = 0;
 
         if (now_ns - shown_ns < period_ns)
@@ -162,7 +162,7 @@ static void workers_run(struct bench *bench)
 {
     uint32_t running = 0;
 
-    bench->start_ns = clock_ns();
+    bench->start_ns = clock_now();
     for (; running < bench->plan.threads; running++) {
         struct worker *worker = &bench->workers[running];
 

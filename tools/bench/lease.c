@@ -134,7 +134,7 @@ static void client_act(struct worker *worker, struct client *client)
 static int client_prepare(struct client *client)
 {
     const struct plan *plan = client->actor.plan;
-    heapd_client_options options = {sizeof options, "heapctl bench", plan->quota};
+    heapd_client_options options = {sizeof options, PLAN_LABEL, plan->quota};
     char space[HEAPD_NAME_SIZE];
     int error = heapd_connect(plan->socket_path, &options, &client->connection);
 
@@ -175,7 +175,7 @@ static void clients_run(struct worker *worker)
     const unsigned untimed = plan->workload == WORKLOAD_HEAP && !plan->rate ? UNTIMED_CALLS : 0;
     struct client *clients = worker->clients;
 
-    for (uint64_t now_ns; worker_goes_on(worker, now_ns = clock_ns());) {
+    for (uint64_t now_ns; worker_goes_on(worker, now_ns = clock_now());) {
         struct client *client = &clients[worker->issued % worker->client_count];
         uint64_t due_ns = plan->rate ? worker_due(worker) : now_ns;
 
@@ -185,7 +185,7 @@ static void clients_run(struct worker *worker)
         }
         worker->issued++;
         client_act(worker, client);
-        tally_latency(&worker->tally, clock_ns() - due_ns);
+        tally_latency(&worker->tally, clock_now() - due_ns);
         for (unsigned i = 0; i < untimed; i++)
             client_act(worker, client);
     }

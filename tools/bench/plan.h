@@ -4,6 +4,9 @@
 
 #include "tools/call.h"
 
+/* Of the clients that make the load. */
+#define PLAN_LABEL "heapctl bench"
+
 enum path {
     PATH_SOCKET,
     PATH_LEASE

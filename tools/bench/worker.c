@@ -50,7 +50,7 @@ void worker_doze(const struct worker *worker, int fd, uint64_t until_ns)
 {
     uint64_t end_ns = worker->start_ns + worker->plan->duration_ns;
     uint64_t wake_ns = (until_ns < end_ns ? until_ns : end_ns) - WAKING_NS;
-    uint64_t now_ns = clock_ns();
+    uint64_t now_ns = clock_now();
 
     if (now_ns >= wake_ns)
         return;
@@ -63,7 +63,7 @@ void worker_finish(struct worker *worker)
 {
     uint64_t end_ns = worker->start_ns + worker->plan->duration_ns;
 
-    worker->stop_ns = clock_ns();
+    worker->stop_ns = clock_now();
     if (worker->stop_ns < end_ns)
         end_ns = worker->stop_ns;
     if (worker->plan->rate && worker_due(worker) < end_ns)

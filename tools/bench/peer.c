@@ -1,0 +1,234 @@
+/* The requests of a client on the socket path, and what their replies must say. */
+#include "tools/bench/peer.h"
+
+#include <stdlib.h>
+
+struct flight {
+    uint64_t due_ns;
+    enum action action;
+    uint32_t count; /* of its items */
+};
+
+/* NULL unless the block lies inside the heap. */
+static void *payload_of(const struct peer *peer, const struct kept_block *block)
+{
+    const struct plan *plan = peer->actor.plan;
+    uint64_t offset = (block->ref & UINT32_MAX) * 16;
+
+    return block->ref && offset + block->size < plan->reserved ? plan->payloads + offset : NULL;
+}
+
+/* ---- Requests ---- */
+
+static uint32_t allocate_put(struct peer *peer, uint64_t *sizes)
+{
+    const uint32_t count = peer->actor.plan->batch;
+
+    for (uint32_t i = 0; i < count; i++)
+        sizes[i] = actor_next_size(&peer->actor);
+    if (count == 1) {
+        Heapd__Allocate one = HEAPD__ALLOCATE__INIT;
+
+        one.heap = peer->heap;
+        one.size = sizes[0];
+        wire_put(&peer->wire, HEAPD__REQUEST__BODY_ALLOCATE, &one);
+    } else {
+        Heapd__AllocateBatch many = HEAPD__ALLOCATE_BATCH__INIT;
+
+        many.heap = peer->heap;
+        many.sizes = sizes;
+        many.n_sizes = count;
+        wire_put(&peer->wire, HEAPD__REQUEST__BODY_ALLOCATE_BATCH, &many);
+    }
+    return count;
+}
+
+static void target_put(struct peer *peer, Heapd__Request__BodyCase kind, heapd_ref ref)
+{
+    Heapd__Target target = HEAPD__TARGET__INIT;
+
+    target.heap = peer->heap;
+    target.ref = ref;
+    wire_put(&peer->wire, kind, &target);
+}
+
+static uint32_t free_put(struct peer *peer, uint64_t *refs)
+{
+    struct actor *actor = &peer->actor;
+    uint32_t count = 0;
+
+    do {
+        struct kept_block block = actor_drop(actor);
+
+        actor_check(actor, &block, payload_of(peer, &block));
+        refs[count++] = block.ref;
+    } while (count < actor->plan->batch && actor->block_count);
+    if (actor->plan->batch == 1) {
+        target_put(peer, HEAPD__REQUEST__BODY_FREE, refs[0]);
+    } else {
+        Heapd__FreeBatch many = HEAPD__FREE_BATCH__INIT;
+
+        many.heap = peer->heap;
+        many.refs = refs;
+        many.n_refs = count;
+        wire_put(&peer->wire, HEAPD__REQUEST__BODY_FREE_BATCH, &many);
+    }
+    return count;
+}
+
+static void control_put(struct peer *peer, bool allocate)
+{
+    GUEST_CONTROL
+}
+
+static uint64_t *items_of(const struct peer *peer, const struct flight *flight)
+{
+    return peer->items + (flight - peer->flights) * peer->actor.plan->batch;
+}
+
+void peer_issue(struct peer *peer, uint64_t due_ns)
+{
+    uint32_t slot = (peer->oldest + peer->in_flight++) % peer->actor.plan->pipeline;
+    struct flight *flight = &peer->flights[slot];
+
+    *flight = (struct flight){due_ns, actor_next(&peer->actor), 1};
+    if (flight->action == ACTION_ALLOCATE)
+        flight->count = allocate_put(peer, items_of(peer, flight));
+    else if (flight->action == ACTION_FREE)
+        flight->count = free_put(peer, items_of(peer, flight));
+    else if (flight->action == ACTION_HOLD)
+        target_put(peer, HEAPD__REQUEST__BODY_HOLD, peer->actor.shared.ref);
+    else if (flight->action == ACTION_RELEASE)
+        target_put(peer, HEAPD__REQUEST__BODY_RELEASE, peer->actor.shared.ref);
+    else
+        control_put(peer, flight->action == ACTION_GUEST_ALLOCATE);
+}
+
+/* ---- Replies: each of these returns false for one that makes no sense ---- */
+
+static bool allocation_settle(struct peer *peer, int error, heapd_ref ref, uint64_t size)
+{
+    struct kept_block block = {.ref = ref, .size = (uint32_t)size};
+    void *payload = payload_of(peer, &block);
+
+    peer->actor.crowded |= error != 0;
+    if (!error && payload)
+        actor_keep(&peer->actor, block, payload);
+    return error || payload;
+}
+
+static bool batch_settle(struct peer *peer, const struct flight *flight, const Heapd__Batch *batch)
+{
+    const bool allocated = flight->action == ACTION_ALLOCATE;
+    const uint64_t *sizes = items_of(peer, flight);
+
+    if (batch->errors.len != flight->count || batch->n_refs != (allocated ? flight->count : 0))
+        return false;
+    for (uint32_t i = 0; i < flight->count; i++) {
+        int error = -batch->errors.data[i];
+
+        if (allocated && !allocation_settle(peer, error, batch->refs[i], sizes[i]))
+            return false;
+        tally_outcome(peer->actor.tally, error);
+    }
+    return true;
+}
+
+static bool reply_settle(struct peer *peer, const struct flight *flight, const Heapd__Reply *reply)
+{
+    struct actor *actor = &peer->actor;
+    const bool has_block = reply->body_case == HEAPD__REPLY__BODY_BLOCK;
+
+    if (reply->body_case == HEAPD__REPLY__BODY_BATCH)
+        return batch_settle(peer, flight, reply->batch);
+    if (reply->body_case == HEAPD__REPLY__BODY_REFUSAL) {
+        actor->crowded |= flight->action == ACTION_ALLOCATE;
+        tally_outcome(actor->tally, -(int)reply->refusal->error);
+        return true;
+    }
+    GUEST_SETTLE
+    tally_outcome(actor->tally, 0);
+    if (flight->action == ACTION_ALLOCATE)
+        return has_block && allocation_settle(peer, 0, reply->block->ref, *items_of(peer, flight));
+    if (flight->action == ACTION_HOLD) {
+        actor_check(actor, &actor->shared, payload_of(peer, &actor->shared));
+        return has_block && reply->block->ref == actor->shared.ref;
+    }
+    return !has_block;
+}
+
+void peer_settle(struct peer *peer, uint64_t now_ns)
+{
+    Heapd__Reply reply;
+
+    while (wire_take(&peer->wire, &reply)) {
+        const struct flight *flight = &peer->flights[peer->oldest];
+
+        peer->actor.tally->damaged += !reply_settle(peer, flight, &reply);
+        tally_latency(peer->actor.tally, now_ns - flight->due_ns);
+        peer->oldest = (peer->oldest + 1) % peer->actor.plan->pipeline;
+        peer->in_flight--;
+    }
+}
+
+/* ---- Setting up ---- */
+
+static bool heap_attach(struct peer *peer)
+{
+    Heapd__Open open = HEAPD__OPEN__INIT;
+    Heapd__Reply reply;
+
+    open.name = wire_bytes(peer->actor.plan->heap);
+    if (!wire_ask(&peer->wire, HEAPD__REQUEST__BODY_OPEN, &open, HEAPD__REPLY__BODY_OPENED, &reply))
+        return false;
+    peer->heap = reply.opened->heap;
+    return true;
+}
+
+static bool block_share(struct peer *peer)
+{
+    struct kept_block *shared = &peer->actor.shared;
+    Heapd__Allocate allocate = HEAPD__ALLOCATE__INIT;
+    Heapd__Reply reply;
+
+    allocate.heap = peer->heap;
+    allocate.size = shared->size = actor_next_size(&peer->actor);
+    allocate.share = true;
+    if (!wire_ask(&peer->wire, HEAPD__REQUEST__BODY_ALLOCATE, &allocate, HEAPD__REPLY__BODY_BLOCK,
+                  &reply))
+        return false;
+    shared->ref = reply.block->ref;
+    if (!payload_of(peer, shared))
+        return worker_fail(peer->wire.worker, HEAPD_E_PROTOCOL, "a block is outside its heap");
+    actor_stamp(&peer->actor, shared, payload_of(peer, shared));
+    return true;
+}
+
+static bool space_create(struct peer *peer)
+{
+    GUEST_CREATE
+}
+
+bool peer_open(struct worker *worker, void *memory, uint32_t index)
+{
+    const struct plan *plan = worker->plan;
+    struct peer *peer = memory;
+
+    peer->flights = calloc(plan->pipeline, sizeof *peer->flights);
+    peer->items = calloc((size_t)plan->pipeline * plan->batch, sizeof *peer->items);
+    if (!peer->flights || !peer->items || !actor_init(&peer->actor, plan, &worker->tally, index))
+        return worker_fail(worker, HEAPD_E_SYSTEM, "out of memory");
+    return wire_open(&peer->wire, worker) && heap_attach(peer) &&
+           (!actor_needs_shared_block(&peer->actor) || block_share(peer)) &&
+           (!actor_needs_space(&peer->actor) || space_create(peer));
+}
+
+void peer_close(void *memory)
+{
+    struct peer *peer = memory;
+
+    wire_close(&peer->wire);
+    actor_deinit(&peer->actor);
+    free(peer->flights);
+    free(peer->items);
+}
