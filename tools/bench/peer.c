@@ -78,7 +78,7 @@ static uint32_t free_put(struct peer *peer, uint64_t *refs)
 
 static void control_put(struct peer *peer, bool allocate)
 {
-    GUEST_CONTROL
+    (void)peer, (void)allocate; /*GC*/
 }
 
 static uint64_t *items_of(const struct peer *peer, const struct flight *flight)
@@ -146,7 +146,7 @@ static bool reply_settle(struct peer *peer, const struct flight *flight, const H
         tally_outcome(actor->tally, -(int)reply->refusal->error);
         return true;
     }
-    GUEST_SETTLE
+    /*GS*/
     tally_outcome(actor->tally, 0);
     if (flight->action == ACTION_ALLOCATE)
         return has_block && allocation_settle(peer, 0, reply->block->ref, *items_of(peer, flight));
@@ -206,7 +206,7 @@ static bool block_share(struct peer *peer)
 
 static bool space_create(struct peer *peer)
 {
-    GUEST_CREATE
+    return !peer; /*GK*/
 }
 
 bool peer_open(struct worker *worker, void *memory, uint32_t index)
