@@ -93,7 +93,7 @@ static void limits_answer(struct answer *answer, const heapd_status *status)
 static void status_run(struct call *call)
 {
     struct answer *answer = call->answer;
-    heapd_status status = {.struct_size = sizeof status};
+    heapd_status status = {.struct_size = sizeof(status)};
     heapd_client *client = call_client(call);
 
     if (!client || !call_check(call, heapd_get_status(client, &status)))

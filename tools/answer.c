@@ -24,7 +24,7 @@ struct answer {
 
 struct answer *answer_new(FILE *out, bool json)
 {
-    struct answer *answer = malloc(sizeof *answer);
+    struct answer *answer = malloc(sizeof(*answer));
 
     if (!answer)
         err(EXIT_FAILURE, "cannot begin the answer");
@@ -97,7 +97,7 @@ __attribute__((format(printf, 3, 4))) static void figure_add(struct answer *answ
     va_list values;
 
     va_start(values, format);
-    vsnprintf(figure.text, sizeof figure.text, format, values);
+    vsnprintf(figure.text, sizeof(figure.text), format, values);
     va_end(values);
     if (answer_is_json(answer))
         fputs(figure.text, member_begin(answer, key));
@@ -189,7 +189,7 @@ void answer_ref(struct answer *answer, const char *key, uint64_t ref)
 {
     struct figure figure;
 
-    snprintf(figure.text, sizeof figure.text, "0x%" PRIx64, ref);
+    snprintf(figure.text, sizeof(figure.text), "0x%" PRIx64, ref);
     answer_text(answer, key, figure.text);
 }
 

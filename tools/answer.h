@@ -4,8 +4,7 @@
  * JSON is streamed, so that a snapshot of a million blocks needs no tree in memory. Text from
  * outside is safe to pass: no control character reaches the terminal.
  */
-#ifndef TOOLS_ANSWER_H
-#define TOOLS_ANSWER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -50,5 +49,3 @@ void answer_table(struct answer *answer, const char *key);
 /* Begins a row, which the fields that follow belong to. A row may leave fields out. */
 void answer_row(struct answer *answer);
 void answer_table_end(struct answer *answer);
-
-#endif

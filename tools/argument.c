@@ -94,7 +94,7 @@ void arg_bind(struct call *call, char *const *words, size_t count)
 
     synopsis_read(call->command->arguments, parameters);
     const struct parameter *positional = positional_from(parameters);
-    call->arguments = call_alloc(call, count, sizeof *call->arguments);
+    call->arguments = call_alloc(call, count, sizeof(*call->arguments));
     for (size_t i = 0; i < count && call_ok(call); i++) {
         if (!options_ended && !strcmp(words[i], "--")) {
             options_ended = true;
@@ -194,7 +194,7 @@ size_t arg_choice(struct call *call, const char *name, const char *const *choice
 
         if (!strcasecmp(text, choices[i]))
             return i;
-        snprintf(expected + length, sizeof expected - length, "%s %s", i ? "," : "", choices[i]);
+        snprintf(expected + length, sizeof(expected) - length, "%s %s", i ? "," : "", choices[i]);
     }
     arg_reject(call, name, expected);
     return fallback;

@@ -20,12 +20,12 @@ bool call_ok(const struct call *call)
 __attribute__((format(printf, 4, 0))) static void
 call_fail(struct call *call, int error, const char *ending, const char *format, va_list values)
 {
-    char cause[sizeof call->message / 2];
+    char cause[sizeof(call->message) / 2];
 
     if (!call_ok(call))
         return;
-    vsnprintf(cause, sizeof cause, format, values);
-    snprintf(call->message, sizeof call->message, "%s%s", *cause ? cause : "refused", ending);
+    vsnprintf(cause, sizeof(cause), format, values);
+    snprintf(call->message, sizeof(call->message), "%s%s", *cause ? cause : "refused", ending);
     call->error = error;
     call->status = error ? EXIT_REFUSED : EXIT_USAGE;
 }
@@ -44,7 +44,7 @@ void call_refuse_errno(struct call *call, const char *format, ...)
     char ending[128];
     va_list values;
 
-    snprintf(ending, sizeof ending, ": %s", strerror(errno));
+    snprintf(ending, sizeof(ending), ": %s", strerror(errno));
     va_start(values, format);
     call_fail(call, HEAPD_E_SYSTEM, ending, format, values);
     va_end(values);
@@ -55,7 +55,7 @@ void call_misuse(struct call *call, const char *format, ...)
     char ending[128];
     va_list values;
 
-    snprintf(ending, sizeof ending, "; see 'heapctl %s%s--help'",
+    snprintf(ending, sizeof(ending), "; see 'heapctl %s%s--help'",
              call->command ? call->command->name : "", call->command ? " " : "");
     va_start(values, format);
     call_fail(call, 0, ending, format, values);
@@ -71,7 +71,7 @@ bool call_check(struct call *call, int result)
 
 void call_adopt(struct call *call, void *memory)
 {
-    struct owned *owned = malloc(sizeof *owned);
+    struct owned *owned = malloc(sizeof(*owned));
 
     /* The caller goes on using the memory, so on failure it is left to the end of the process. */
     if (!owned) {

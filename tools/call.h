@@ -10,8 +10,7 @@
  *     if (heap && call_check(call, heapd_ref_alloc(heap, size, 0, false, &block)))
  *         answer_ref(call->answer, "ref", block.ref);
  */
-#ifndef TOOLS_CALL_H
-#define TOOLS_CALL_H
+#pragma once
 
 #include <heapd.h>
 
@@ -93,5 +92,3 @@ const uint8_t *arg_bytes(struct call *call, const char *name, size_t *size);
 
 /* For call.c: matches words to the command's synopsis. */
 void arg_bind(struct call *call, char *const *words, size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* The monotonic clock. */
-#ifndef TOOLS_CLOCK_H
-#define TOOLS_CLOCK_H
+#pragma once
 
 #include "proto/spin.h"
 
@@ -16,5 +15,3 @@ static inline struct timespec timespec_of(uint64_t time_ns)
 {
     return (struct timespec){(time_t)(time_ns / NS_PER_SECOND), (long)(time_ns % NS_PER_SECOND)};
 }
-
-#endif

@@ -26,7 +26,7 @@ static const struct command_group own_groups[] = {
 /* Counts through our groups and then the guests'. The one after the last has no title. */
 static const struct command_group *group_at(size_t index)
 {
-    const size_t own_count = sizeof own_groups / sizeof *own_groups;
+    const size_t own_count = sizeof(own_groups) / sizeof(*own_groups);
 
     return index < own_count ? &own_groups[index] : &guest_groups[index - own_count];
 }

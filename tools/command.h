@@ -1,6 +1,5 @@
 /* The table of commands. One entry gives a command its grammar, its help and its completions. */
-#ifndef TOOLS_COMMAND_H
-#define TOOLS_COMMAND_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -36,5 +35,3 @@ const struct command *command_find(char *const *words, size_t count, size_t *use
 /* Lists the commands whose names start with `prefix`. */
 void command_list(FILE *out, const char *prefix);
 void command_explain(FILE *out, const struct command *command);
-
-#endif

@@ -1,6 +1,5 @@
 /* The tables of heapctl's own commands, each in the file of its name. */
-#ifndef TOOLS_COMMANDS_H
-#define TOOLS_COMMANDS_H
+#pragma once
 
 #include "tools/command.h"
 
@@ -14,5 +13,3 @@ extern const struct command metrics_commands[];
 extern const struct command batch_commands[];
 extern const struct command run_commands[];
 extern const struct command bench_commands[];
-
-#endif

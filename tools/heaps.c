@@ -34,7 +34,7 @@ static void create_run(struct call *call)
 {
     const char *name = arg_text(call, "HEAP");
     unsigned flags = HEAPD_CREATE | HEAPD_EXCLUSIVE | HEAPD_PERSISTENT;
-    heapd_heap_options options = {.struct_size = sizeof options};
+    heapd_heap_options options = {.struct_size = sizeof(options)};
     heapd_heap *heap;
 
     options.reserve = arg_size(call, "--reserve", 0);

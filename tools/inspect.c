@@ -78,7 +78,7 @@ static void leaks_run(struct call *call)
         call_refuse(call, HEAPD_E_UNSUPPORTED, "--after needs a heap made with --debug");
         return;
     }
-    qsort(snapshot.blocks, snapshot.summary.block_count, sizeof *snapshot.blocks, oldest_first);
+    qsort(snapshot.blocks, snapshot.summary.block_count, sizeof(*snapshot.blocks), oldest_first);
     answer_table(call->answer, "blocks");
     for (size_t i = 0; i < snapshot.summary.block_count; i++) {
         const heapd_snapshot_block *block = &snapshot.blocks[i];

@@ -1,6 +1,5 @@
 /* Ctrl-C, for commands that run until they are stopped and then tidy up. */
-#ifndef TOOLS_INTERRUPT_H
-#define TOOLS_INTERRUPT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -8,5 +7,3 @@
  * fail with EINTR. */
 void interrupt_catch(void);
 bool interrupt_seen(void);
-
-#endif

@@ -40,7 +40,7 @@ struct layout {
 
 struct layout *layout_new(void)
 {
-    struct layout *layout = calloc(1, sizeof *layout);
+    struct layout *layout = calloc(1, sizeof(*layout));
 
     if (layout)
         layout->stream = open_memstream(&layout->values, &layout->values_size);
@@ -96,7 +96,7 @@ void layout_add(struct layout *layout, const char *key, const char *value, bool 
 {
     if (layout->cell_count == layout->cell_capacity) {
         layout->cell_capacity = 2 * layout->cell_capacity + 64;
-        layout->cells = reallocarray(layout->cells, layout->cell_capacity, sizeof *layout->cells);
+        layout->cells = reallocarray(layout->cells, layout->cell_capacity, sizeof(*layout->cells));
         if (!layout->cells)
             err(EXIT_FAILURE, "cannot lay out the answer");
     }

@@ -1,6 +1,5 @@
 /* Lines values up for people: as a list of labelled values, or as a table. */
-#ifndef TOOLS_LAYOUT_H
-#define TOOLS_LAYOUT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -19,5 +18,3 @@ bool layout_is_empty(const struct layout *layout);
 /* Both leave the layout empty. */
 void layout_print_list(struct layout *layout, FILE *out);
 void layout_print_table(struct layout *layout, FILE *out, const char *title);
-
-#endif

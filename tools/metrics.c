@@ -26,7 +26,7 @@ static void label_print(FILE *out, const char *key, const char *value)
     char printable[4 * HEAPD_NAME_SIZE + 1];
 
     fprintf(out, "%s=\"", key);
-    for (const char *next = text_printable(value, printable, sizeof printable); *next; next++)
+    for (const char *next = text_printable(value, printable, sizeof(printable)); *next; next++)
         fprintf(out, *next == '"' || *next == '\\' ? "\\%c" : "%c", *next);
     putc('"', out);
 }

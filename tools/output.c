@@ -11,7 +11,7 @@
 
 static FILE *open_draft(struct call *call, struct output *output)
 {
-    output->draft = call_alloc(call, strlen(output->path) + sizeof DRAFT_SUFFIX, 1);
+    output->draft = call_alloc(call, strlen(output->path) + sizeof(DRAFT_SUFFIX), 1);
     if (!output->draft)
         return NULL;
     stpcpy(stpcpy(output->draft, output->path), DRAFT_SUFFIX);

@@ -1,6 +1,5 @@
 /* A file that a command writes. It replaces the old one only if the command succeeds. */
-#ifndef TOOLS_OUTPUT_H
-#define TOOLS_OUTPUT_H
+#pragma once
 
 #include "tools/call.h"
 
@@ -14,5 +13,3 @@ struct output {
 bool output_open(struct call *call, struct output *output, const char *path);
 /* Also finds earlier write errors. Returns call_ok. */
 bool output_close(struct call *call, struct output *output);
-
-#endif

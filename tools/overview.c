@@ -20,15 +20,15 @@ bool overview_init(struct call *call, struct overview *overview)
 {
     heapd_client *client = call_client(call);
 
-    *overview = (struct overview){.status.struct_size = sizeof overview->status};
+    *overview = (struct overview){.status.struct_size = sizeof(overview->status)};
     if (!client || !call_check(call, heapd_get_status(client, &overview->status)) ||
         !call_check(call, heapd_list(client, &overview->listing)) ||
         !call_check(call, heapd_list_spaces(client, &overview->spaces, &overview->space_count)))
         return false;
 
     heapd_listing *listing = overview->listing;
-    qsort(listing->clients, listing->client_count, sizeof *listing->clients, id_compare);
-    qsort(listing->heaps, listing->heap_count, sizeof *listing->heaps, id_compare);
+    qsort(listing->clients, listing->client_count, sizeof(*listing->clients), id_compare);
+    qsort(listing->heaps, listing->heap_count, sizeof(*listing->heaps), id_compare);
     return true;
 }
 
@@ -60,7 +60,7 @@ const heapd_client_info *overview_client(const struct overview *overview, uint32
 {
     const heapd_listing *listing = overview->listing;
 
-    return bsearch(&id, listing->clients, listing->client_count, sizeof *listing->clients,
+    return bsearch(&id, listing->clients, listing->client_count, sizeof(*listing->clients),
                    id_compare);
 }
 
@@ -68,7 +68,7 @@ const heapd_heap_info *overview_heap(const struct overview *overview, uint32_t i
 {
     const heapd_listing *listing = overview->listing;
 
-    return bsearch(&id, listing->heaps, listing->heap_count, sizeof *listing->heaps, id_compare);
+    return bsearch(&id, listing->heaps, listing->heap_count, sizeof(*listing->heaps), id_compare);
 }
 
 /* The latest answer is kept: a look-up may go to a directory service, and rows repeat their user.
@@ -82,9 +82,9 @@ static void account_set(struct account *account, uint32_t id, const char *name)
 {
     account->id = id;
     if (name)
-        snprintf(account->name, sizeof account->name, "%s", name);
+        snprintf(account->name, sizeof(account->name), "%s", name);
     else
-        snprintf(account->name, sizeof account->name, "%u", id);
+        snprintf(account->name, sizeof(account->name), "%u", id);
 }
 
 const char *user_name(uint32_t uid)

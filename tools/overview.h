@@ -1,6 +1,5 @@
 /* All that the caller may see of the daemon: its status, and who uses what. */
-#ifndef TOOLS_OVERVIEW_H
-#define TOOLS_OVERVIEW_H
+#pragma once
 
 #include "tools/call.h"
 
@@ -31,5 +30,3 @@ void client_answer_identity(struct answer *answer, const heapd_client_info *clie
 /* The user's name and, in JSON, number. */
 void user_answer(struct answer *answer, uint32_t uid);
 void space_answer(struct answer *answer, const heapd_space_info *space);
-
-#endif

@@ -21,7 +21,7 @@ bool parse_duration(const char *text, uint64_t *ms)
         return false;
     double number = strtod(text, &unit);
     unit += strspn(unit, " ");
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
+    for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++) {
         if (!strcasecmp(unit, units[i].name) && number * units[i].length_ms <= longest_ms) {
             *ms = (uint64_t)(number * units[i].length_ms + 0.5);
             return true;

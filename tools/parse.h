@@ -1,7 +1,6 @@
 /* Times and bytes as people type them. Each function reads all of `text`, in any letter case, and
  * returns false, leaving the output alone, if it is malformed or does not fit. */
-#ifndef TOOLS_PARSE_H
-#define TOOLS_PARSE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,5 +10,3 @@
 bool parse_duration(const char *text, uint64_t *ms);
 /* Pairs of hex digits, with or without 0x and spaces. `bytes` has room for strlen(text) / 2. */
 bool parse_bytes(const char *text, uint8_t *bytes, size_t *size);
-
-#endif

@@ -46,7 +46,7 @@ static void signals_watch(struct run *run)
                                   SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
     sigemptyset(&run->watched);
-    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
+    for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++)
         sigaddset(&run->watched, signals[i]);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &run->watched, &run->old_mask);
@@ -84,7 +84,7 @@ static void daemon_start(struct call *call, struct run *run)
 
     if (!daemon_locate(call, program))
         return;
-    for (size_t i = 0; i < sizeof passed_on / sizeof *passed_on; i++) {
+    for (size_t i = 0; i < sizeof(passed_on) / sizeof(*passed_on); i++) {
         if (arg_given(call, passed_on[i])) {
             words[count++] = passed_on[i];
             words[count++] = arg_text(call, passed_on[i]);
@@ -145,7 +145,7 @@ static void log_show(const struct run *run)
 
     if (run->log == STDERR_FILENO)
         return;
-    for (off_t offset = 0; (size = pread(run->log, buffer, sizeof buffer, offset)) > 0;
+    for (off_t offset = 0; (size = pread(run->log, buffer, sizeof(buffer), offset)) > 0;
          offset += size)
         fwrite(buffer, 1, (size_t)size, stderr);
 }
@@ -186,7 +186,7 @@ static void command_run(struct call *call, const struct run *run)
 
     while (arg_nth(call, "COMMAND", count))
         count++;
-    const char **words = call_alloc(call, count + 1, sizeof *words);
+    const char **words = call_alloc(call, count + 1, sizeof(*words));
     if (!words)
         return;
     for (size_t i = 0; i < count; i++)
@@ -215,13 +215,13 @@ static void run_run(struct call *call)
     answer_mute(call->answer);
     signals_watch(&run);
     run.log = arg_given(call, "--verbose") ? STDERR_FILENO : memfd_create("log", MFD_CLOEXEC);
-    snprintf(run.folder, sizeof run.folder, "%s/heapd-XXXXXX",
+    snprintf(run.folder, sizeof(run.folder), "%s/heapd-XXXXXX",
              parent && *parent == '/' ? parent : "/tmp");
     if (run.log < 0 || !mkdtemp(run.folder)) {
         call_refuse_errno(call, "cannot make %s", run.folder);
         return;
     }
-    snprintf(run.socket, sizeof run.socket, "%s/heapd.sock", run.folder);
+    snprintf(run.socket, sizeof(run.socket), "%s/heapd.sock", run.folder);
     daemon_start(call, &run);
     if (call_ok(call) && daemon_await(call, &run))
         command_run(call, &run);

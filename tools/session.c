@@ -27,7 +27,7 @@ void session_deinit(struct session *session)
 
 int session_client(struct session *session, heapd_client **client)
 {
-    heapd_client_options options = {sizeof options, "heapctl", session->quota};
+    heapd_client_options options = {sizeof(options), "heapctl", session->quota};
     int result = 0;
 
     if (!session->client)
@@ -64,7 +64,7 @@ static int handle_get(struct session *session, const char *name, unsigned flags,
     if (result)
         return result;
 
-    *handle = malloc(sizeof opened + strlen(name) + 1);
+    *handle = malloc(sizeof(opened) + strlen(name) + 1);
     if (!*handle)
         err(EXIT_FAILURE, "cannot keep a handle");
     **handle = opened;

@@ -1,7 +1,6 @@
 /* What lasts from one command of a batch to the next: one connection, made when it is first
  * needed, and the heaps and spaces that are open on it. */
-#ifndef TOOLS_SESSION_H
-#define TOOLS_SESSION_H
+#pragma once
 
 #include <heapd.h>
 
@@ -22,5 +21,3 @@ int session_heap(struct session *session, const char *name, unsigned flags, heap
 int session_space(struct session *session, const char *name, unsigned flags, heapd_space **space);
 /* Closes every heap and space that is open under `name`, as is needed before destroying one. */
 void session_forget(struct session *session, const char *name);
-
-#endif

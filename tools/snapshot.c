@@ -20,7 +20,7 @@ static bool blocks_take(struct call *call, heapd_heap *heap, struct snapshot *sn
 {
     size_t capacity = FIRST_CAPACITY;
 
-    while ((snapshot->blocks = call_alloc(call, capacity, sizeof *snapshot->blocks))) {
+    while ((snapshot->blocks = call_alloc(call, capacity, sizeof(*snapshot->blocks)))) {
         int result = heapd_snapshot(heap, &snapshot->summary, snapshot->blocks, capacity);
 
         if (result != HEAPD_E_BUFFER)
@@ -39,7 +39,7 @@ bool snapshot_take(struct call *call, struct snapshot *snapshot)
         return false;
     call_adopt(call, snapshot->names);
     if (snapshot->name_count)
-        qsort(snapshot->names, snapshot->name_count, sizeof *snapshot->names, name_compare);
+        qsort(snapshot->names, snapshot->name_count, sizeof(*snapshot->names), name_compare);
     return true;
 }
 
@@ -95,7 +95,7 @@ static const heapd_name_info *name_of(const struct snapshot *snapshot,
     if (!(block->flags & HEAPD_BLOCK_PUBLISHED) || !snapshot->name_count)
         return NULL;
     return bsearch(&(heapd_name_info){.ref = block->ref}, snapshot->names, snapshot->name_count,
-                   sizeof *snapshot->names, name_compare);
+                   sizeof(*snapshot->names), name_compare);
 }
 
 void snapshot_answer_sharing(struct answer *answer, const struct snapshot *snapshot,

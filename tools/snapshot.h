@@ -1,6 +1,5 @@
 /* A heap's snapshot, with the names of its published blocks. */
-#ifndef TOOLS_SNAPSHOT_H
-#define TOOLS_SNAPSHOT_H
+#pragma once
 
 #include "tools/call.h"
 
@@ -20,5 +19,3 @@ void snapshot_answer_blocks(struct answer *answer, const struct snapshot *snapsh
 /* Adds what applies of `ref`, `name`, `holders` and the marks to a row. */
 void snapshot_answer_sharing(struct answer *answer, const struct snapshot *snapshot,
                              const heapd_snapshot_block *block);
-
-#endif

@@ -16,9 +16,11 @@ struct figure text_duration(uint64_t duration_ns)
     struct figure figure;
     size_t unit = 0;
 
+    if (!duration_ns)
+        return (struct figure){"0 s"};
     while (units[unit].length_ns > 1 && (double)duration_ns < units[unit].length_ns)
         unit++;
-    snprintf(figure.text, sizeof figure.text, "%.*f %s", duration_ns >= 1000,
+    snprintf(figure.text, sizeof(figure.text), "%.*f %s", duration_ns >= 1000,
              (double)duration_ns / units[unit].length_ns, units[unit].name);
     return figure;
 }

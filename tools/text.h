@@ -1,6 +1,5 @@
 /* Text on its way out. Names come from other users, so none may steer a terminal or a page. */
-#ifndef TOOLS_TEXT_H
-#define TOOLS_TEXT_H
+#pragma once
 
 #include <stdint.h>
 #include <stdio.h>
@@ -21,5 +20,3 @@ const char *text_printable(const char *text, char *buffer, size_t size);
 void text_print_json(FILE *out, const char *text);
 /* In decimal, several times as fast as fprintf. */
 void text_print_number(FILE *out, uint64_t value);
-
-#endif

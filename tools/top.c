@@ -55,8 +55,8 @@ static void row_draw(struct top *top, uint64_t used, uint64_t limit, const char 
     char printable[4 * HEAPD_NAME_SIZE + 1];
     char text[512];
 
-    snprintf(text, sizeof text, "[%-*.*s]%4.0f%% %s %s", BAR_WIDTH, filled, "||||||||||||",
-             100 * part, figures, text_printable(name, printable, sizeof printable));
+    snprintf(text, sizeof(text), "[%-*.*s]%4.0f%% %s %s", BAR_WIDTH, filled, "||||||||||||",
+             100 * part, figures, text_printable(name, printable, sizeof(printable)));
     line_draw(top, A_NORMAL, text);
     mvchgat(top->line - 1, 1, filled, A_BOLD,
             part >= 0.9 ? PAIR_FULL : (part >= 0.7 ? PAIR_HIGH : PAIR_LOW), NULL);
@@ -66,7 +66,7 @@ static void heading_draw(struct top *top, const char *bar, const char *rest)
 {
     char text[128];
 
-    snprintf(text, sizeof text, "%-*s %s", BAR_WIDTH + 7, bar, rest);
+    snprintf(text, sizeof(text), "%-*s %s", BAR_WIDTH + 7, bar, rest);
     top->line++;
     line_draw(top, (attr_t)COLOR_PAIR(PAIR_HEADING) | A_REVERSE, text);
 }
@@ -78,11 +78,11 @@ static void summary_draw(struct top *top)
     char printable[256];
     char text[512];
 
-    snprintf(text, sizeof text, "heapd, pid %u, up %s, on %s", now->daemon_pid,
+    snprintf(text, sizeof(text), "heapd, pid %u, up %s, on %s", now->daemon_pid,
              text_duration(now->uptime_ms * NS_PER_MS).text,
-             text_printable(now->socket_path, printable, sizeof printable));
+             text_printable(now->socket_path, printable, sizeof(printable)));
     line_draw(top, A_BOLD, text);
-    snprintf(text, sizeof text, "%zu clients   %.0f requests/s   %.0f refusals/s   CPU %.1f%%",
+    snprintf(text, sizeof(text), "%zu clients   %.0f requests/s   %.0f refusals/s   CPU %.1f%%",
              overview_connected(&top->now), rate_of(top, now->requests, before->requests),
              rate_of(top, now->refusals, before->refusals),
              rate_of(top, now->cpu_us, before->cpu_us) / 1e4);
@@ -104,12 +104,12 @@ static void heaps_draw(struct top *top, size_t most)
     const heapd_listing *listing = top->now.listing;
     char figures[128];
 
-    qsort(listing->heaps, listing->heap_count, sizeof *listing->heaps, heaviest_heap_first);
+    qsort(listing->heaps, listing->heap_count, sizeof(*listing->heaps), heaviest_heap_first);
     heading_draw(top, "OF RESERVATION", "   CHARGED   RESIDENT   ORPHANED CLIENTS USER     HEAP");
     for (size_t i = 0; i < listing->heap_count && i < most; i++) {
         const heapd_heap_info *heap = &listing->heaps[i];
 
-        snprintf(figures, sizeof figures, "%10s %10s %10s %7u %-8.8s",
+        snprintf(figures, sizeof(figures), "%10s %10s %10s %7u %-8.8s",
                  size_format(heap->usage.charged).text, size_format(heap->resident).text,
                  size_format(heap->usage.orphaned).text, heap->clients, user_name(heap->uid));
         row_draw(top, heap->committed, heap->reserved, figures, heap->name);
@@ -125,7 +125,7 @@ static void users_draw(struct top *top, size_t most)
     for (size_t i = 0; i < listing->user_count && i < most; i++) {
         const heapd_user_info *user = &listing->users[i];
 
-        snprintf(figures, sizeof figures, "%10s %10s %10s %7u",
+        snprintf(figures, sizeof(figures), "%10s %10s %10s %7u",
                  size_format(user->usage.charged).text, size_format(user->resident).text,
                  size_format(user->cap).text, user->clients);
         row_draw(top, user->usage.charged + user->overhead, user->cap, figures,
@@ -158,7 +158,7 @@ static struct client_row client_row_of(const struct top *top, const heapd_client
 static void clients_draw(struct top *top)
 {
     const heapd_listing *listing = top->now.listing;
-    struct client_row *rows = calloc(listing->client_count + 1, sizeof *rows);
+    struct client_row *rows = calloc(listing->client_count + 1, sizeof(*rows));
     size_t count = 0;
     char figures[128];
 
@@ -167,12 +167,12 @@ static void clients_draw(struct top *top)
     for (size_t i = 0; i < listing->client_count; i++)
         if (!listing->clients[i].ended)
             rows[count++] = client_row_of(top, &listing->clients[i]);
-    qsort(rows, count, sizeof *rows, heaviest_client_first);
+    qsort(rows, count, sizeof(*rows), heaviest_client_first);
     heading_draw(top, "OF QUOTA", "   CHARGED      QUOTA REQUESTS/S REFUSED/S     PID CLIENT");
     for (size_t i = 0; i < count && top->line < LINES - 1; i++) {
         const heapd_client_info *client = rows[i].info;
 
-        snprintf(figures, sizeof figures, "%10s %10s %10.0f %9.0f %7u",
+        snprintf(figures, sizeof(figures), "%10s %10s %10.0f %9.0f %7u",
                  size_format(client->usage.charged).text, size_format(client->quota).text,
                  rows[i].request_rate, rows[i].refusal_rate, client->pid);
         row_draw(top, client->usage.charged, client->quota, figures, client->label);

@@ -26,7 +26,7 @@ typedef void subject_answer(struct answer *answer, const struct overview *overvi
 static void shares_answer(struct answer *answer, const struct overview *overview, const char *key,
                           struct share *shares, size_t count, subject_answer *identify)
 {
-    qsort(shares, count, sizeof *shares, heaviest_first);
+    qsort(shares, count, sizeof(*shares), heaviest_first);
     answer_table(answer, key);
     for (const struct share *share = shares; share < shares + count; share++) {
         answer_row(answer);
@@ -114,7 +114,7 @@ static size_t processes_sum(struct share *shares, size_t client_count)
 {
     size_t count = 0;
 
-    qsort(shares, client_count, sizeof *shares, by_process);
+    qsort(shares, client_count, sizeof(*shares), by_process);
     for (size_t i = 0; i < client_count; i++) {
         if (!count || by_process(&shares[count - 1], &shares[i])) {
             shares[count++] = shares[i];
@@ -138,7 +138,7 @@ static void usage_run(struct call *call)
         return;
     const heapd_listing *all = view.listing;
     size_t most = all->user_count + all->heap_count + all->client_count + all->attachment_count;
-    struct share *shares = call_alloc(call, most, sizeof *shares);
+    struct share *shares = call_alloc(call, most, sizeof(*shares));
     if (!shares)
         return;
 

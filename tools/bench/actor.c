@@ -18,7 +18,7 @@ bool actor_init(struct actor *actor, const struct plan *plan, struct tally *tall
 
     *actor = (struct actor){.plan = plan, .tally = tally, .index = index};
     actor->random = golden * (index + 1);
-    actor->blocks = calloc(most, sizeof *actor->blocks);
+    actor->blocks = calloc(most, sizeof(*actor->blocks));
     return actor->blocks != NULL;
 }
 
@@ -105,20 +105,20 @@ void actor_stamp(struct actor *actor, struct kept_block *block, void *payload)
 
     const uint64_t word = block->stamp * golden;
     const size_t stride = stamp_stride(actor, block->size);
-    if (block->size < sizeof word)
+    if (block->size < sizeof(word))
         *(uint8_t *)payload = (uint8_t)word;
-    for (size_t at = 0; at + sizeof word <= block->size; at += stride)
-        memcpy((char *)payload + at, &word, sizeof word);
+    for (size_t at = 0; at + sizeof(word) <= block->size; at += stride)
+        memcpy((char *)payload + at, &word, sizeof(word));
 }
 
 void actor_check(struct actor *actor, const struct kept_block *block, const void *payload)
 {
     const uint64_t word = block->stamp * golden;
     const size_t stride = stamp_stride(actor, block->size);
-    bool damaged = block->size < sizeof word && *(const uint8_t *)payload != (uint8_t)word;
+    bool damaged = block->size < sizeof(word) && *(const uint8_t *)payload != (uint8_t)word;
 
-    for (size_t at = 0; at + sizeof word <= block->size; at += stride)
-        damaged |= memcmp((const char *)payload + at, &word, sizeof word) != 0;
+    for (size_t at = 0; at + sizeof(word) <= block->size; at += stride)
+        damaged |= memcmp((const char *)payload + at, &word, sizeof(word)) != 0;
     actor->tally->damaged += damaged;
 }
 

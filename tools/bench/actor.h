@@ -1,7 +1,6 @@
 /* One client of a load test, on either path: what it does next, the blocks that it keeps, and the
  * stamps by which it knows that nobody else was given their bytes. */
-#ifndef TOOLS_BENCH_ACTOR_H
-#define TOOLS_BENCH_ACTOR_H
+#pragma once
 
 #include "tools/bench/plan.h"
 #include "tools/bench/tally.h"
@@ -58,5 +57,3 @@ void actor_check(struct actor *actor, const struct kept_block *block, const void
 void actor_keep(struct actor *actor, struct kept_block block, void *payload);
 /* Gives up a block at random. */
 struct kept_block actor_drop(struct actor *actor);
-
-#endif

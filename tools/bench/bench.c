@@ -30,7 +30,7 @@ static bool status_get(struct call *call, heapd_status *status)
 {
     heapd_client *client = call_client(call);
 
-    status->struct_size = sizeof *status;
+    status->struct_size = sizeof(*status);
     return client && call_check(call, heapd_get_status(client, status));
 }
 
@@ -51,7 +51,7 @@ static bool payloads_locate(struct bench *bench)
 static bool heap_make(struct bench *bench)
 {
     const unsigned flags = HEAPD_CREATE | HEAPD_EXCLUSIVE | HEAPD_TEMPORARY;
-    const heapd_heap_options options = {.struct_size = sizeof options,
+    const heapd_heap_options options = {.struct_size = sizeof(options),
                                         .reserve = UINT64_C(4) << 30};
     struct call *call = bench->call;
     struct plan *plan = &bench->plan;
@@ -67,7 +67,7 @@ static bool heap_make(struct bench *bench)
     plan->socket_path = status.socket_path;
     plan->quota = call->session->quota;
     plan->reserved = options.reserve;
-    snprintf(plan->heap, sizeof plan->heap, "bench-%u", status.client_id);
+    snprintf(plan->heap, sizeof(plan->heap), "bench-%u", status.client_id);
     return call_check(call, heapd_open(call->session->client, plan->heap, flags, &options,
                                        &bench->heap)) &&
            payloads_locate(bench);
@@ -92,7 +92,7 @@ static bool clients_open(struct bench *bench)
 {
     const struct plan *plan = &bench->plan;
 
-    bench->workers = call_alloc(bench->call, plan->threads, sizeof *bench->workers);
+    bench->workers = call_alloc(bench->call, plan->threads, sizeof(*bench->workers));
     bench->clients = call_alloc(bench->call, plan->clients, bench->driver->client_size);
     descriptors_allow();
     for (uint32_t i = 0; i < plan->threads && call_ok(bench->call); i++) {

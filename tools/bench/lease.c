@@ -90,7 +90,7 @@ static int snapshot_check(struct client *client)
     while ((error = heapd_snapshot(client->heap, &summary, client->snapshot,
                                    client->snapshot_capacity)) == HEAPD_E_BUFFER) {
         free(client->snapshot);
-        client->snapshot = calloc(2 * summary.block_count, sizeof *client->snapshot);
+        client->snapshot = calloc(2 * summary.block_count, sizeof(*client->snapshot));
         client->snapshot_capacity = client->snapshot ? 2 * summary.block_count : 0;
         if (!client->snapshot)
             return HEAPD_E_SYSTEM;
@@ -134,7 +134,7 @@ static void client_act(struct worker *worker, struct client *client)
 static int client_prepare(struct client *client)
 {
     const struct plan *plan = client->actor.plan;
-    heapd_client_options options = {sizeof options, PLAN_LABEL, plan->quota};
+    heapd_client_options options = {sizeof(options), PLAN_LABEL, plan->quota};
     char space[HEAPD_NAME_SIZE];
     int error = heapd_connect(plan->socket_path, &options, &client->connection);
 

@@ -214,8 +214,8 @@ bool peer_open(struct worker *worker, void *memory, uint32_t index)
     const struct plan *plan = worker->plan;
     struct peer *peer = memory;
 
-    peer->flights = calloc(plan->pipeline, sizeof *peer->flights);
-    peer->items = calloc((size_t)plan->pipeline * plan->batch, sizeof *peer->items);
+    peer->flights = calloc(plan->pipeline, sizeof(*peer->flights));
+    peer->items = calloc((size_t)plan->pipeline * plan->batch, sizeof(*peer->items));
     if (!peer->flights || !peer->items || !actor_init(&peer->actor, plan, &worker->tally, index))
         return worker_fail(worker, HEAPD_E_SYSTEM, "out of memory");
     return wire_open(&peer->wire, worker) && heap_attach(peer) &&

@@ -1,6 +1,5 @@
 /* A client on the socket path: turns its actions into requests, and checks the replies. */
-#ifndef TOOLS_BENCH_PEER_H
-#define TOOLS_BENCH_PEER_H
+#pragma once
 
 #include "tools/bench/actor.h"
 #include "tools/bench/wire.h"
@@ -28,5 +27,3 @@ static inline bool peer_has_room(const struct peer *peer)
 void peer_issue(struct peer *peer, uint64_t due_ns);
 /* Counts and checks the replies that it has received. */
 void peer_settle(struct peer *peer, uint64_t now_ns);
-
-#endif

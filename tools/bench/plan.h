@@ -1,6 +1,5 @@
 /* What a load test is to do, from its options. */
-#ifndef TOOLS_BENCH_PLAN_H
-#define TOOLS_BENCH_PLAN_H
+#pragma once
 
 #include "tools/call.h"
 
@@ -50,5 +49,3 @@ struct plan {
 
 /* Fills in all but the last five fields. */
 void plan_read(struct plan *plan, struct call *call);
-
-#endif

@@ -9,7 +9,10 @@
 #include "tools/bench/peer.h"
 #include "tools/clock.h"
 
-enum { MAX_EVENTS = 256, TICK_MS = 50 /* so that the end and Ctrl-C are noticed */ };
+enum {
+    MAX_EVENTS = 256,
+    TICK_MS = 50 /* so that the end and Ctrl-C are noticed */
+};
 
 static void peer_refill(struct peer *peer, uint64_t now_ns)
 {

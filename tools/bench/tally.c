@@ -102,7 +102,7 @@ void tally_answer_histogram(struct answer *answer, const struct tally *tally)
         answer_duration(answer, "below_ns", below);
         answer_number(answer, "count", count);
         if (!answer_is_json(answer))
-            answer_text(answer, "share", bar + (sizeof bar - 1) * (total - count) / total);
+            answer_text(answer, "share", bar + (sizeof(bar) - 1) * (total - count) / total);
     }
     answer_table_end(answer);
 }

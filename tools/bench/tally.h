@@ -1,6 +1,5 @@
 /* What a load test has counted: operations, refusals by kind, and latencies. */
-#ifndef TOOLS_BENCH_TALLY_H
-#define TOOLS_BENCH_TALLY_H
+#pragma once
 
 #include <stdint.h>
 
@@ -40,5 +39,3 @@ uint64_t tally_percentile(const struct tally *tally, double part);
 
 void tally_answer_refusals(struct answer *answer, const struct tally *tally);
 void tally_answer_histogram(struct answer *answer, const struct tally *tally);
-
-#endif

@@ -8,7 +8,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { RECEIVE_SIZE = 16384, ARENA_SIZE = 32 * MAX_BATCH, PATIENCE_MS = 60000 };
+enum {
+    RECEIVE_SIZE = 16384,
+    ARENA_SIZE = 32 * MAX_BATCH,
+    PATIENCE_MS = 60000
+};
 
 static bool wire_fail_errno(struct wire *wire, const char *action)
 {
@@ -58,13 +62,14 @@ bool wire_take(struct wire *wire, Heapd__Reply *reply)
 
     if (status == FRAME_PARTIAL)
         return false;
-    arena_init(&arena, memory, sizeof memory);
+    arena_init(&arena, memory, sizeof(memory));
     *reply = (Heapd__Reply)HEAPD__REPLY__INIT;
     if (status != FRAME_READY || !frame_decode(frame, &arena, &reply->base))
         return worker_fail(wire->worker, HEAPD_E_PROTOCOL, "a reply is malformed");
     /* A connection that is turned away is told why, unasked. */
     if (!reply->id && reply->body_case == HEAPD__REPLY__BODY_REFUSAL)
-        return worker_fail(wire->worker, -(int)reply->refusal->error, "%s", reply->refusal->message);
+        return worker_fail(wire->worker, -(int)reply->refusal->error, "%s",
+                           reply->refusal->message);
     if (reply->id != ++wire->received || reply->id > wire->sent)
         return worker_fail(wire->worker, HEAPD_E_PROTOCOL, "a reply is out of order");
     return true;
@@ -95,7 +100,8 @@ bool wire_ask(struct wire *wire, Heapd__Request__BodyCase kind, void *body,
         wire_receive(wire);
     }
     if (reply->body_case == HEAPD__REPLY__BODY_REFUSAL)
-        return worker_fail(wire->worker, -(int)reply->refusal->error, "%s", reply->refusal->message);
+        return worker_fail(wire->worker, -(int)reply->refusal->error, "%s",
+                           reply->refusal->message);
     return reply->body_case == expected ||
            worker_fail(wire->worker, HEAPD_E_PROTOCOL, "a reply is of the wrong kind");
 }
@@ -108,8 +114,8 @@ bool wire_open(struct wire *wire, struct worker *worker)
 
     wire->worker = worker;
     wire->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", worker->plan->socket_path);
-    if (wire->socket < 0 || connect(wire->socket, (struct sockaddr *)&address, sizeof address))
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", worker->plan->socket_path);
+    if (wire->socket < 0 || connect(wire->socket, (struct sockaddr *)&address, sizeof(address)))
         return wire_fail_errno(wire, "connect to");
     hello.protocol = PROTOCOL_VERSION;
     hello.label = wire_bytes(PLAN_LABEL);
@@ -125,7 +131,7 @@ void wire_close(struct wire *wire)
         return;
     /* The daemon hangs up in turn, once it has taken the client's blocks and spaces back. */
     if (!shutdown(wire->socket, SHUT_WR) && wire->received)
-        while (wire_await(wire) && read(wire->socket, unwanted, sizeof unwanted) > 0)
+        while (wire_await(wire) && read(wire->socket, unwanted, sizeof(unwanted)) > 0)
             ;
     close(wire->socket);
     buffer_deinit(&wire->input);

@@ -1,6 +1,5 @@
 /* A load test's own connection to the daemon: frames on a socket, with no library in between. */
-#ifndef TOOLS_BENCH_WIRE_H
-#define TOOLS_BENCH_WIRE_H
+#pragma once
 
 #include <string.h>
 
@@ -25,7 +24,8 @@ void wire_put(struct wire *wire, Heapd__Request__BodyCase kind, void *body);
 void wire_send(struct wire *wire);
 /* Never waits. False if nothing came. */
 bool wire_receive(struct wire *wire);
-/* Takes the next whole reply, which lasts until this thread takes another. False if there is none. */
+/* Takes the next whole reply, which lasts until this thread takes another. False if there is none.
+ */
 bool wire_take(struct wire *wire, Heapd__Reply *reply);
 /* For setting up: one request, and its reply, which must be of the `expected` kind. */
 bool wire_ask(struct wire *wire, Heapd__Request__BodyCase kind, void *body,
@@ -35,5 +35,3 @@ static inline ProtobufCBinaryData wire_bytes(const char *text)
 {
     return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
 }
-
-#endif

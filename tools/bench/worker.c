@@ -18,7 +18,7 @@ bool worker_fail(struct worker *worker, int error, const char *format, ...)
         return false;
     worker->error = error;
     va_start(values, format);
-    vsnprintf(worker->message, sizeof worker->message, format, values);
+    vsnprintf(worker->message, sizeof(worker->message), format, values);
     va_end(values);
     return false;
 }

@@ -1,6 +1,5 @@
 /* One thread of a load test, with its share of the clients and of the request rate. */
-#ifndef TOOLS_BENCH_WORKER_H
-#define TOOLS_BENCH_WORKER_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -48,5 +47,3 @@ uint64_t worker_due(const struct worker *worker);
 void worker_doze(const struct worker *worker, int fd, uint64_t until_ns);
 /* Notes when it stopped, and how many requests were overdue. */
 void worker_finish(struct worker *worker);
-
-#endif

@@ -37,7 +37,7 @@ static const heapd_heap_info *heap_find(const struct overview *overview, const c
     if (slash) {
         char user[256];
 
-        snprintf(user, sizeof user, "%.*s", (int)(slash - path), path);
+        snprintf(user, sizeof(user), "%.*s", (int)(slash - path), path);
         const struct passwd *account = getpwnam(user);
         uid = account ? account->pw_uid : (uint32_t)strtoul(user, NULL, 10);
     }
@@ -79,7 +79,7 @@ static void mappings_answer(struct answer *answer, heapd_client *client,
     heapd_mapping *mappings = NULL;
     size_t count = 0;
 
-    snprintf(path, sizeof path, "%u/%s", info->uid, info->name);
+    snprintf(path, sizeof(path), "%u/%s", info->uid, info->name);
     if (!heapd_space_attach(client, path, HEAPD_READ_ONLY, &space))
         heapd_space_maps(space, &mappings, &count);
     for (size_t i = 0; i < count; i++) {
@@ -147,7 +147,7 @@ static void blocks_print(FILE *out, const struct snapshot *snapshot)
                                    block->flags,    block->owner,     block->holders,
                                    block->alloc_id, block->ref >> 32};
 
-        for (size_t j = 0; j < sizeof fields / sizeof *fields; j++) {
+        for (size_t j = 0; j < sizeof(fields) / sizeof(*fields); j++) {
             if (i || j)
                 putc_unlocked(',', out);
             text_print_number(out, fields[j]);
