@@ -141,19 +141,20 @@ class BlockMap {
     this.frame ||= requestAnimationFrame(() => this.draw());
   }
 
-  // One pixel for each column of each row; 0 leaves a seam before a block that is wide enough.
+  // One pixel for each column of each row; 0 leaves a seam beside a block that is wide enough.
   sample(pixels) {
     const { place, shade, palette, nextLoud } = this;
     const step = this.span / pixels.length;
+    const wide = i => place[i + 1] - place[i] > 5 * step;
     for (let x = 0, first = this.indexAt(this.start); x < pixels.length; x++) {
       const from = this.start + x * step;
       const last = place[first + 1] > from + step ? first : this.indexAt(from + step, first);
       // The golden ratio keeps a regular pattern of blocks from beating against the pixels.
       const sampled = indexAtMost(place, from + ((x * 0.6180339887) % 1) * step, first, last);
-      const seam = last === first + 1 && place[last + 1] - place[first] > 8 * step;
       const loud = nextLoud[first] <= last;
-      pixels[x] = seam && !(loud && place[nextLoud[first] + 1] - place[nextLoud[first]] < 3 * step)
-        ? 0 : palette[shade[loud ? nextLoud[first] : sampled]];
+      const shown = loud ? nextLoud[first] : sampled;
+      const seam = last > first && (loud ? wide(shown) : wide(first) || wide(last));
+      pixels[x] = seam ? 0 : palette[shade[shown]];
       first = last;
     }
   }
