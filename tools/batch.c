@@ -36,13 +36,11 @@ static char *word_unquote(char *word)
 }
 
 /* Returns the status of the line's command. A blank line or a comment gets no answer. */
-static int line_run(struct session *session, char *line, size_t length)
+static int line_run(struct session *session, char *line)
 {
     char *words[MAX_WORDS];
     size_t count = 0;
 
-    if (strlen(line) != length)
-        return call_nonsense(session, "the line has a NUL byte: save the batch as UTF-8");
     if (!strncmp(line, byte_order_mark, strlen(byte_order_mark)))
         line += strlen(byte_order_mark);
     for (;;) {
@@ -52,11 +50,19 @@ static int line_run(struct session *session, char *line, size_t length)
             return count ? call_words(session, words, count) : EXIT_SUCCESS;
         if (count == MAX_WORDS)
             return call_nonsense(session, "the line has more than 256 words");
-        words[count++] = line;
+        words[count] = line;
         line = word_unquote(line);
         if (!line)
             return call_nonsense(session, "a quote is not closed");
+        /* It goes without saying here. */
+        count += strcmp(words[count], "--json") != 0;
     }
+}
+
+static void status_note(struct call *call, int status)
+{
+    if (status > call->status)
+        call->status = status;
 }
 
 static void batch_run(struct call *call)
@@ -68,10 +74,12 @@ static void batch_run(struct call *call)
     answer_mute(call->answer);
     call->session->json = call->session->in_batch = true;
     while (!ferror(stdout) && (length = getline(&line, &capacity, stdin)) >= 0) {
-        int status = line_run(call->session, line, (size_t)length);
+        char *rest = strlen(line) == (size_t)length ? line : NULL;
 
-        if (status > call->status)
-            call->status = status;
+        if (!rest)
+            status_note(call, call_nonsense(call->session, "the line has a NUL byte: use UTF-8"));
+        while (rest)
+            status_note(call, line_run(call->session, strsep(&rest, "\r")));
     }
     if (!feof(stdin) && !ferror(stdout))
         call_refuse_errno(call, "cannot read standard input");
