@@ -78,7 +78,14 @@ static uint32_t free_put(struct peer *peer, uint64_t *refs)
 
 static void control_put(struct peer *peer, bool allocate)
 {
-    (void)peer, (void)allocate; /*GC*/
+    Heapd__ControlMemory control = HEAPD__CONTROL_MEMORY__INIT;
+
+    control.space = peer->space;
+    control.operation = allocate ? HEAPD_OP_ALLOC : HEAPD_OP_FREE;
+    control.address = ACTOR_GUEST_PAGE;
+    control.size = HEAPD_PAGE_SIZE;
+    control.permissions = allocate ? HEAPD_PERM_READ | HEAPD_PERM_WRITE : 0;
+    wire_put(&peer->wire, HEAPD__REQUEST__BODY_CONTROL_MEMORY, &control);
 }
 
 static uint64_t *items_of(const struct peer *peer, const struct flight *flight)
@@ -146,7 +153,11 @@ static bool reply_settle(struct peer *peer, const struct flight *flight, const H
         tally_outcome(actor->tally, -(int)reply->refusal->error);
         return true;
     }
-    /*GS*/
+    if (reply->body_case == HEAPD__REPLY__BODY_ANSWER) {
+        tally_outcome(actor->tally, reply->answer->result ? HEAPD_E_FAULT : 0);
+        return reply->answer->result || flight->action == ACTION_GUEST_FREE ||
+               reply->answer->value == ACTOR_GUEST_PAGE;
+    }
     tally_outcome(actor->tally, 0);
     if (flight->action == ACTION_ALLOCATE)
         return has_block && allocation_settle(peer, 0, reply->block->ref, *items_of(peer, flight));
@@ -154,7 +165,7 @@ static bool reply_settle(struct peer *peer, const struct flight *flight, const H
         actor_check(actor, &actor->shared, payload_of(peer, &actor->shared));
         return has_block && reply->block->ref == actor->shared.ref;
     }
-    return !has_block;
+    return !has_block && (flight->action == ACTION_FREE || flight->action == ACTION_RELEASE);
 }
 
 void peer_settle(struct peer *peer, uint64_t now_ns)
@@ -173,15 +184,16 @@ void peer_settle(struct peer *peer, uint64_t now_ns)
 
 /* ---- Setting up ---- */
 
-static bool heap_attach(struct peer *peer)
+static bool heap_open(struct peer *peer, const char *name, bool create, uint32_t *handle)
 {
     Heapd__Open open = HEAPD__OPEN__INIT;
     Heapd__Reply reply;
 
-    open.name = wire_bytes(peer->actor.plan->heap);
+    open.name = wire_bytes(name);
+    open.create = open.exclusive = open.temporary = create;
     if (!wire_ask(&peer->wire, HEAPD__REQUEST__BODY_OPEN, &open, HEAPD__REPLY__BODY_OPENED, &reply))
         return false;
-    peer->heap = reply.opened->heap;
+    *handle = reply.opened->heap;
     return true;
 }
 
@@ -204,9 +216,21 @@ static bool block_share(struct peer *peer)
     return true;
 }
 
+/* In a heap of its own, as the library would have it. */
 static bool space_create(struct peer *peer)
 {
-    return !peer; /*GK*/
+    Heapd__CreateSpace create = HEAPD__CREATE_SPACE__INIT;
+    char name[HEAPD_NAME_SIZE];
+    Heapd__Reply reply;
+
+    actor_name_space(&peer->actor, name);
+    create.name = wire_bytes(name);
+    if (!heap_open(peer, name, true, &create.heap) ||
+        !wire_ask(&peer->wire, HEAPD__REQUEST__BODY_CREATE_SPACE, &create, HEAPD__REPLY__BODY_SPACE,
+                  &reply))
+        return false;
+    peer->space = reply.space->space;
+    return true;
 }
 
 bool peer_open(struct worker *worker, void *memory, uint32_t index)
@@ -218,7 +242,7 @@ bool peer_open(struct worker *worker, void *memory, uint32_t index)
     peer->items = calloc((size_t)plan->pipeline * plan->batch, sizeof(*peer->items));
     if (!peer->flights || !peer->items || !actor_init(&peer->actor, plan, &worker->tally, index))
         return worker_fail(worker, HEAPD_E_SYSTEM, "out of memory");
-    return wire_open(&peer->wire, worker) && heap_attach(peer) &&
+    return wire_open(&peer->wire, worker) && heap_open(peer, plan->heap, false, &peer->heap) &&
            (!actor_needs_shared_block(&peer->actor) || block_share(peer)) &&
            (!actor_needs_space(&peer->actor) || space_create(peer));
 }
