@@ -1,0 +1,230 @@
+/* What the tests of spaces share. */
+#include "tests/space/fixture.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct test_daemon *daemon_;
+heapd_client *emulator, *tool;
+struct game game;
+
+static pthread_t game_thread;
+static atomic_bool game_runs;
+
+heapd_client *client_new(void)
+{
+    heapd_client *client = NULL;
+
+    OK(heapd_connect(daemon_->socket, NULL, &client));
+    return client;
+}
+
+void fixture_setup(void)
+{
+    daemon_ = test_daemon_start(&(struct test_daemon_options){.store_size = TEST_STORE_SIZE});
+    emulator = client_new();
+    tool = client_new();
+}
+
+void fixture_teardown(void)
+{
+    heapd_disconnect(tool);
+    game_stop();
+    heapd_disconnect(emulator);
+    test_daemon_free(daemon_);
+}
+
+heapd_space_options options_for(uint32_t profile, uint32_t flags)
+{
+    heapd_space_options options = {
+        .struct_size = sizeof(options), .profile = profile, .flags = flags};
+
+    if (profile != HEAPD_PROFILE_CUSTOM) {
+        options.text = (heapd_segment){TEXT, PAGE};
+        options.data = (heapd_segment){DATA, PAGE};
+    }
+    return options;
+}
+
+heapd_space *space_create(heapd_client *client, const char *name, uint32_t profile, uint32_t flags)
+{
+    heapd_space_options options = options_for(profile, flags);
+    heapd_space *space = NULL;
+
+    OK(heapd_space_create(client, name, &options, &space));
+    return space;
+}
+
+heapd_space *space_attach(const char *name, unsigned flags)
+{
+    heapd_space *space = NULL;
+
+    OK(heapd_space_attach(tool, name, flags, &space));
+    return space;
+}
+
+heapd_space_info info_of(heapd_space *space)
+{
+    heapd_space_info info;
+
+    OK(heapd_space_get_info(space, &info));
+    return info;
+}
+
+uint64_t charged(heapd_client *client)
+{
+    heapd_status status = {.struct_size = sizeof(status)};
+
+    OK(heapd_get_status(client, &status));
+    return status.charged;
+}
+
+size_t heap_count(void)
+{
+    heapd_listing *listing = NULL;
+
+    OK(heapd_list(tool, &listing));
+
+    size_t count = listing->heap_count;
+    free(listing);
+    return count;
+}
+
+heapd_answer control(heapd_space *space, uint32_t operation, uint32_t address, uint32_t source,
+                     uint32_t size, uint32_t permissions)
+{
+    heapd_answer answer;
+
+    OK(heapd_control_memory(space, operation, address, source, size, permissions, &answer));
+    return answer;
+}
+
+uint32_t succeed(heapd_answer answer)
+{
+    if (answer.result)
+        test_fail("the guest got %08x", answer.result);
+    return answer.value;
+}
+
+uint32_t alloc(heapd_space *space, uint32_t address, uint32_t size)
+{
+    return succeed(control(space, HEAPD_OP_ALLOC, address, 0, size, 3));
+}
+
+uint32_t load(heapd_space *space, uint32_t address)
+{
+    uint32_t value;
+
+    OK(heapd_load32(space, address, &value));
+    return value;
+}
+
+/* The kernel reports a fault as an error. The calls are raw, or a sanitizer would touch the byte.
+ */
+bool host_can(void *byte, bool write)
+{
+    static int ends[2];
+    char copy;
+
+    if (!ends[0])
+        REQUIRE(pipe(ends) == 0);
+    if (syscall(SYS_write, ends[1], byte, 1) != 1)
+        return false;
+    if (write && syscall(SYS_read, ends[0], byte, 1) == 1)
+        return true;
+    REQUIRE(read(ends[0], &copy, 1) == 1);
+    return !write;
+}
+
+pid_t child_start(void (*work)(heapd_client *client))
+{
+    int ends[2];
+    char done;
+
+    REQUIRE(pipe(ends) == 0);
+
+    pid_t pid = process_fork();
+    if (pid == 0) {
+        work(client_new());
+        REQUIRE(write(ends[1], "", 1) == 1);
+        for (;;)
+            pause();
+    }
+    close(ends[1]);
+    REQUIRE(read(ends[0], &done, 1) == 1);
+    close(ends[0]);
+    return pid;
+}
+
+static void game_written(void *context, uint32_t address, uint64_t size)
+{
+    (void)context;
+    game.written_address = address;
+    game.written_bytes += size;
+}
+
+static void game_registers(void *context, uint32_t *registers)
+{
+    (void)context;
+    registers[0] = game.frames;
+}
+
+static size_t game_save(void *context, void *blob, size_t capacity)
+{
+    uint32_t frames = game.frames;
+
+    (void)context;
+    REQUIRE(capacity >= sizeof(frames));
+    memcpy(blob, &frames, sizeof(frames));
+    return sizeof(frames);
+}
+
+static void game_restore(void *context, const void *blob, size_t size)
+{
+    uint32_t frames;
+
+    (void)context;
+    REQUIRE(size == sizeof(frames));
+    memcpy(&frames, blob, size);
+    game.frames = frames;
+}
+
+static void *game_run(void *unused)
+{
+    while (game_runs) {
+        OK(heapd_store32(game.space, DATA, load(game.space, DATA) + 1));
+        sleep_us(50);
+        OK(heapd_store32(game.space, DATA + 8, load(game.space, DATA + 8) + 1));
+        game.frames++;
+        heapd_frame(game.space);
+    }
+    return unused;
+}
+
+void game_start(uint32_t flags)
+{
+    heapd_hooks hooks = {.struct_size = sizeof(hooks),
+                         .written = game_written,
+                         .registers = game_registers,
+                         .save = game_save,
+                         .restore = game_restore};
+
+    game.space = space_create(emulator, "game", HEAPD_PROFILE_OLD3DS, flags);
+    OK(heapd_set_hooks(game.space, &hooks));
+    game_runs = true;
+    REQUIRE(pthread_create(&game_thread, NULL, game_run, NULL) == 0);
+}
+
+void game_stop(void)
+{
+    if (atomic_exchange(&game_runs, false))
+        pthread_join(game_thread, NULL);
+}
+
+void game_wait_for_progress(void)
+{
+    uint32_t frames = game.frames;
+
+    WAIT_UNTIL(game.frames > frames + 2);
+}
