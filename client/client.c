@@ -127,35 +127,35 @@ static void client_free(heapd_client *client)
     free(client);
 }
 
-int heapd_connect(const char *socket_path, const heapd_client_options *given,
-                  heapd_client **connected)
+int heapd_connect(const char *socket_path, const heapd_client_options *options,
+                  heapd_client **client)
 {
     Heapd__Hello hello = HEAPD__HELLO__INIT;
-    heapd_client_options options;
+    heapd_client_options ours;
 
-    if (!connected)
-        return fail_missing("the place for the client");
-    options_copy(&options, sizeof(options), given);
-    hello.label = bytes_of(options.label ? options.label : program_invocation_short_name);
-    hello.quota = options.quota;
-
-    heapd_client *client = malloc(sizeof(*client));
     if (!client)
-        return fail_errno("make a client");
-    *client = (heapd_client){.key = key_new(),
-                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                             .handles_lock = PTHREAD_MUTEX_INITIALIZER,
-                             .lifeline = -1,
-                             .socket = -1,
-                             .spin.window_ns = poll_window_ns()};
-    arena_init(&client->arena, NULL, 0);
+        return fail_missing("the place for the client");
+    options_copy(&ours, sizeof(ours), options);
+    hello.label = bytes_of(ours.label ? ours.label : program_invocation_short_name);
+    hello.quota = ours.quota;
 
-    int error = client->key ? address_choose(&client->address, socket_path) : heapd_last_error();
-    if (error || (error = client_introduce(client, &hello))) {
-        client_free(client);
+    heapd_client *made = malloc(sizeof(*made));
+    if (!made)
+        return fail_errno("make a client");
+    *made = (heapd_client){.key = key_new(),
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .handles_lock = PTHREAD_MUTEX_INITIALIZER,
+                           .lifeline = -1,
+                           .socket = -1,
+                           .spin.window_ns = poll_window_ns()};
+    arena_init(&made->arena, NULL, 0);
+
+    int error = made->key ? address_choose(&made->address, socket_path) : heapd_last_error();
+    if (error || (error = client_introduce(made, &hello))) {
+        client_free(made);
         return error;
     }
-    *connected = client;
+    *client = made;
     return 0;
 }
 

@@ -34,11 +34,6 @@ int fail_errno(const char *doing)
     return fail(HEAPD_E_SYSTEM, "could not %s: %m", doing);
 }
 
-int fail_missing(const char *what)
-{
-    return fail(HEAPD_E_INVALID, "%s is NULL", what);
-}
-
 int heapd_last_error(void)
 {
     return last_error;

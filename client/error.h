@@ -7,4 +7,8 @@
 __attribute__((format(printf, 2, 3), cold)) int fail(int error, const char *format, ...);
 int fail_errno(const char *doing);
 /* For a NULL where the caller must give something. */
-int fail_missing(const char *what);
+static inline int fail_missing(const char *what)
+{
+    fail(HEAPD_E_INVALID, "%s is NULL", what);
+    return HEAPD_E_INVALID;
+}

@@ -209,10 +209,10 @@ static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap 
 }
 
 int heapd_open(heapd_client *client, const char *name, unsigned flags,
-               const heapd_heap_options *given, heapd_heap **heap)
+               const heapd_heap_options *options, heapd_heap **heap)
 {
     Heapd__Open open = HEAPD__OPEN__INIT;
-    heapd_heap_options options;
+    heapd_heap_options ours;
     int error = client_check(client);
 
     if (error || (error = path_parse(name, &open.name, &open.has_uid, &open.uid)))
@@ -222,15 +222,15 @@ int heapd_open(heapd_client *client, const char *name, unsigned flags,
     if (flags & ~(unsigned)OPEN_FLAGS)
         return fail(HEAPD_E_INVALID, "flags %#x are unknown", flags & ~(unsigned)OPEN_FLAGS);
 
-    options_copy(&options, sizeof(options), given);
+    options_copy(&ours, sizeof(ours), options);
     open.create = (flags & HEAPD_CREATE) != 0;
     open.exclusive = (flags & HEAPD_EXCLUSIVE) != 0;
     open.read_only = (flags & HEAPD_READ_ONLY) != 0;
     open.temporary = (flags & HEAPD_TEMPORARY) != 0;
     open.persistent = (flags & HEAPD_PERSISTENT) != 0;
     open.debug = (flags & HEAPD_DEBUG) != 0;
-    open.reserve = options.reserve;
-    open.mode = options.mode;
+    open.reserve = ours.reserve;
+    open.mode = ours.mode;
 
     pthread_mutex_lock(&client->handles_lock);
     error = heap_open_locked(client, &open, heap);

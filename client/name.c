@@ -29,27 +29,27 @@ heapd_ref heapd_publish(heapd_heap *heap, const char *name, void *block)
                : published.ref;
 }
 
-int heapd_unpublish(heapd_heap *heap, const char *text)
+int heapd_unpublish(heapd_heap *heap, const char *name)
 {
-    Heapd__Name name = name_of(heap, text);
+    Heapd__Name request = name_of(heap, name);
 
-    return heap ? client_ask(heap->client, HEAPD__REQUEST__BODY_UNPUBLISH, &name.base)
+    return heap ? client_ask(heap->client, HEAPD__REQUEST__BODY_UNPUBLISH, &request.base)
                 : fail_missing("the heap");
 }
 
-int heapd_lookup(heapd_heap *heap, const char *text, heapd_ref *ref, void **block, size_t *size)
+int heapd_lookup(heapd_heap *heap, const char *name, heapd_ref *ref, void **block, size_t *size)
 {
-    Heapd__Name name = name_of(heap, text);
+    Heapd__Name request = name_of(heap, name);
 
-    return ref ? block_hold(heap, HEAPD__REQUEST__BODY_LOOKUP, &name.base, ref, block, size)
+    return ref ? block_hold(heap, HEAPD__REQUEST__BODY_LOOKUP, &request.base, ref, block, size)
                : fail_missing("the place for the ref");
 }
 
-int heapd_watch_names(heapd_heap *heap, const char *text, heapd_watch **watch)
+int heapd_watch_names(heapd_heap *heap, const char *name, heapd_watch **watch)
 {
-    Heapd__Name name = name_of(heap, text);
+    Heapd__Name request = name_of(heap, name);
 
-    return heap ? watch_new(heap->client, HEAPD__REQUEST__BODY_WATCH_NAMES, &name.base, watch)
+    return heap ? watch_new(heap->client, HEAPD__REQUEST__BODY_WATCH_NAMES, &request.base, watch)
                 : fail_missing("the heap");
 }
 

@@ -12,5 +12,7 @@ install(TARGETS heapd)
 
 # A request passes through many small functions in many files. Inlining across them pays.
 if(NOT HEAPD_SANITIZE AND NOT HEAPD_FUZZ AND CMAKE_C_COMPILER_ID STREQUAL GNU)
-    set_target_properties(heapd heapd_daemon heapd_heap PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+    target_compile_options(heapd_daemon PRIVATE -flto)
+    target_compile_options(heapd_heap PRIVATE -flto)
+    target_link_options(heapd_heap INTERFACE -flto=auto)
 endif()

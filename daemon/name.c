@@ -192,8 +192,10 @@ bool handle_list_names(struct request *request, const Heapd__Handle *handle)
     answer.names = calloc(count + 1, sizeof(*answer.names));
     answer.refs = calloc(count + 1, sizeof(*answer.refs));
 
-    bool answered = (answer.names && answer.refs) || refuse_errno("list the names");
-    if (answered) {
+    bool answered = false;
+    if (!answer.names || !answer.refs) {
+        refuse_errno("list the names");
+    } else {
         LIST_FOREACH (name, &attachment->region->names, link) {
             answer.names[answer.n_names++] = name->kept->text;
             answer.refs[answer.n_refs++] = block_ref(name_block(name));

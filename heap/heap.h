@@ -197,7 +197,7 @@ heap_status heap_measure(const struct heap *heap, uint64_t size, uint64_t alignm
                          uint64_t *total);
 /* Constant time, but for a last search of every gap before HEAP_FULL. */
 heap_status heap_allocate(struct heap *heap, const struct heap_request *request,
-                          struct block **block);
+                          struct block **allocated);
 /* Frees a live block, a piece of a run or an extent. Guards are the caller's to check first. */
 void heap_free(struct heap *heap, struct block *block);
 /* Changes the requested size without moving the block, if it fits or a free successor has room
@@ -211,7 +211,7 @@ heap_status heap_allocate_extent(struct heap *heap, uint64_t size, struct block 
 /* The live block that a ref names, or NULL. Any ref is safe to pass. Constant time. */
 struct block *heap_find(const struct heap *heap, uint64_t ref);
 /* The live block, or the piece with a slot, that starts at an offset; or why there is none. */
-heap_status heap_find_at(const struct heap *heap, uint64_t offset, struct block **block);
+heap_status heap_find_at(const struct heap *heap, uint64_t offset, struct block **found);
 /* The block that covers a committed offset. */
 struct block *heap_covering(const struct heap *heap, uint64_t offset);
 bool heap_guards_intact(const struct heap *heap, const struct block *block);
