@@ -134,15 +134,17 @@ void *heapd_malloc(heapd_heap *heap, size_t size)
     return malloc_slowly(heap, size, HEAP_ALIGNMENT);
 }
 
+/* The generation moves at each free. So refs to the slot's earlier lives are stale, and the daemon
+ * can tell a run that is in use from one that has gone cold. */
+static inline uint64_t word_parked(uint64_t word)
+{
+    return ((word & ~(uint64_t)WORD_STATE_MASK) | WORD_PARKED) + word_make(1, 0, WORD_VACANT);
+}
+
 static inline struct entry slot_entry(const struct slot *slot)
 {
     return (struct entry){(uint32_t)(slot->offset / HEAP_ALIGNMENT), slot->index,
-                          word_generation(slot->word)};
-}
-
-static inline uint64_t word_parked(uint64_t word)
-{
-    return (word & ~(uint64_t)WORD_STATE_MASK) | WORD_PARKED;
+                          word_generation(slot->word) + 1};
 }
 
 static bool slot_is_in_use(const struct slot *slot)
@@ -343,8 +345,7 @@ heapd_ref heapd_share(heapd_heap *heap, void *block)
 
         if (word_state(word) == WORD_SHARED)
             return ref_make(found.offset, generation);
-        /* A new generation, so that refs to the slot's earlier lives stay stale. */
-        generation += generation == UINT32_MAX ? 2 : 1;
+        generation += generation == 0;
         if (slot_change(found.cache, &found.slot,
                         word_make(generation, word_requested(word), WORD_SHARED)))
             return ref_make(found.offset, generation);

@@ -53,7 +53,7 @@ static bool region_decay(struct chore *chore)
     LIST_FOREACH (attachment, &region->attachments, of_region)
         if (attachment->lease && !lease_decay(attachment->lease))
             return false;
-    if (!heap_discard_free(&region->heap))
+    if (!heap_discard_free(&region->heap, false))
         return false;
     region_shed_records(region);
     return true;
@@ -121,6 +121,6 @@ bool handle_trim(struct request *request, const Heapd__Handle *handle)
     /* Pages may be discarded only once their blocks are free for good. */
     state_commit();
     slice_begin();
-    swept.more = !heap_discard_free(&region->heap);
+    swept.more = !heap_discard_free(&region->heap, true);
     return request_answer(request, HEAPD__REPLY__BODY_SWEPT, &swept.base);
 }

@@ -11,7 +11,7 @@ struct slot slot_of(struct run *run, uint32_t index)
     uint64_t word = atomic_load_explicit(&run->words[index], memory_order_acquire);
     uint32_t capacity = run->kept->slot_size - HEAP_HEADER;
     uint32_t requested = word_requested(word);
-    bool sensible = requested > 0 && requested <= capacity && word_generation(word);
+    bool sensible = requested > 0 && requested <= capacity;
 
     return (struct slot){
         .run = run,
@@ -19,7 +19,9 @@ struct slot slot_of(struct run *run, uint32_t index)
         .word = word,
         .live = word_state(word) > WORD_PARKED,
         .was_used = requested > 0,
-        .flags = sensible && (word & WORD_SHARED) == WORD_SHARED ? BLOCK_SHARED : 0,
+        .flags = sensible && word_generation(word) && (word & WORD_SHARED) == WORD_SHARED
+                     ? BLOCK_SHARED
+                     : 0,
         .requested = sensible ? requested : capacity,
     };
 }

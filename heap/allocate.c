@@ -80,6 +80,7 @@ void heap_free(struct heap *heap, struct block *block)
     block_disown(heap, block);
     block_save(heap, block);
     if (block->state == BLOCK_LIVE) {
+        contents_note_use(heap, block);
         index_remove(heap, block);
         JOURNAL_SET(&heap->host.storage, totals->frees, totals->frees + 1);
         if (bucket_park(heap, block))

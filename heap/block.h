@@ -106,5 +106,7 @@ bool buckets_drain_warm(struct heap *heap);
 
 /* contents.c: the few times that the allocator touches the region itself */
 void contents_stamp(struct heap *heap, const struct block *block);
+/* Keeps the pages of a block that is being freed for one more decay. */
+void contents_note_use(struct heap *heap, const struct block *block);
 void contents_zero(struct heap *heap, uint64_t offset, uint64_t size);
 uint32_t block_alloc_id(const struct heap *heap, const struct block *block);

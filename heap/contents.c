@@ -69,25 +69,50 @@ void contents_zero(struct heap *heap, uint64_t offset, uint64_t size)
     memset(host->contents + last_page, 0, end - last_page);
 }
 
+void contents_note_use(struct heap *heap, const struct block *block)
+{
+    for (uint64_t chunk = block_offset(block) / HEAP_CHUNK; chunk * HEAP_CHUNK < block_end(block);
+         chunk++)
+        heap->chunk_ages[chunk] = heap->age;
+}
+
+/* How far from `offset`, up to `limit`, the chunks are old. */
+static uint64_t old_chunks_end(const struct heap *heap, uint64_t offset, uint64_t limit)
+{
+    while (offset < limit && heap->chunk_ages[offset / HEAP_CHUNK] != heap->age)
+        offset = round_up(offset + 1, HEAP_CHUNK);
+    return min_u64(offset, limit);
+}
+
 /* Stopping halfway loses little: discarding a hole again is quick. */
-static bool block_discard(struct heap *heap, struct block *block)
+static bool block_discard(struct heap *heap, struct block *block, bool all)
 {
     const struct heap_host *host = &heap->host;
     uint64_t end = block_end(block) - block_end(block) % host->page_size;
     uint64_t offset = round_up(block_offset(block), host->page_size);
+    bool kept_some = false;
     bool go_on = true;
 
-    for (; offset < end && go_on; offset += DISCARD_STEP)
-        go_on = host->discard(host->context, offset, min_u64(end - offset, DISCARD_STEP));
-    block->dirty = offset < end;
+    while (offset < end && go_on) {
+        uint64_t limit = min_u64(end, offset + DISCARD_STEP);
+        uint64_t stop = all ? limit : old_chunks_end(heap, offset, limit);
+
+        if (stop > offset)
+            go_on = host->discard(host->context, offset, stop - offset);
+        else
+            kept_some = true;
+        offset = stop > offset ? stop : round_up(offset + 1, HEAP_CHUNK);
+    }
+    block->dirty = kept_some || offset < end;
     return go_on;
 }
 
-bool heap_discard_free(struct heap *heap)
+bool heap_discard_free(struct heap *heap, bool all)
 {
     for (unsigned bin = bin_of(units_of(heap->host.page_size)); bin < BINS; bin++)
         for (block_id id = heap->bins[bin]; id; id = heap->blocks[id].next)
-            if (heap->blocks[id].dirty && !block_discard(heap, &heap->blocks[id]))
+            if (heap->blocks[id].dirty && !block_discard(heap, &heap->blocks[id], all))
                 return false;
+    heap->age++;
     return true;
 }

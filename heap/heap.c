@@ -1,6 +1,6 @@
 /* A heap's storage: its layout, its first contents, and rebuilding what is derived from it.
  *
- *     header | first block of each chunk | index | records
+ *     header | first block of each chunk | age of each chunk | index | records
  */
 #include "heap/block.h"
 
@@ -14,7 +14,8 @@ static uint64_t max_records(uint64_t reserved)
 
 static uint64_t index_offset(uint64_t reserved)
 {
-    return sizeof(struct heap_header) + reserved / HEAP_CHUNK * sizeof(block_id);
+    return sizeof(struct heap_header) + reserved / HEAP_CHUNK * sizeof(block_id) +
+           round_up(reserved / HEAP_CHUNK, sizeof(block_id));
 }
 
 static uint64_t records_offset(uint64_t reserved)
@@ -53,6 +54,8 @@ static void heap_bind(struct heap *heap, const struct heap_host *host)
         .host = *host,
         .header = header,
         .chunk_firsts = (block_id *)(header + 1),
+        .chunk_ages = base + sizeof(*header) + header->reserved / HEAP_CHUNK * sizeof(block_id),
+        .age = 1,
         .index = (block_id *)(base + index_offset(header->reserved)),
         .blocks = (struct block *)(base + records_offset(header->reserved)),
         .header_size = header->debug ? HEAP_DEBUG_HEADER : HEAP_HEADER,

@@ -124,6 +124,8 @@ struct heap {
     struct block *blocks;
     block_id *index;        /* by a hash of the offset: live blocks */
     block_id *chunk_firsts; /* the first block that starts in each chunk */
+    uint8_t *chunk_ages;    /* the latest age in which a block of each chunk was freed */
+    uint8_t age;
     uint32_t index_mask;
     uint32_t header_size, min_block;
     block_id last, spares;
@@ -224,8 +226,10 @@ uint32_t heap_next_generation(struct heap *heap);
 
 /* Empties the buckets that were idle since the last call, or all of them. */
 void heap_drain_buckets(struct heap *heap, bool all);
-/* Discards the pages of free blocks. False if `discard` stopped it; call it again to carry on. */
-bool heap_discard_free(struct heap *heap);
+/* Discards the pages of free blocks: all of them, or only in chunks where nothing was freed since
+ * the last such call ended, since the others are likely to be used again at once. False if
+ * `discard` stopped it; call it again to carry on. */
+bool heap_discard_free(struct heap *heap, bool all);
 /* If most records are spare, moves the others to the start of the storage, and returns true. Only
  * extents, and blocks that are held or published, keep their ids. */
 bool heap_compact(struct heap *heap);

@@ -328,7 +328,7 @@ TEST(a_short_buffer_gets_the_summary_and_is_left_alone)
     ck_assert_uint_eq(blocks[2].offset + blocks[2].size, summary.committed);
 }
 
-TEST(only_whole_free_pages_are_discarded_and_only_once)
+TEST(whole_free_pages_are_discarded_once_after_a_whole_period)
 {
     fixture_create(MIB(1), false);
 
@@ -337,10 +337,28 @@ TEST(only_whole_free_pages_are_discarded_and_only_once)
     const struct block *after = alloc(KIB(64) - 40016 - 128 - 16);
     memset(heap.host.contents, 1, KIB(64));
     release(gap);
-    ck_assert(heap_discard_free(&heap));
-    ck_assert(heap_discard_free(&heap));
+    ck_assert(heap_discard_free(&heap, false));
+    ck_assert_uint_eq(discarded_bytes, 0);
+    ck_assert(heap_discard_free(&heap, false));
+    ck_assert_uint_eq(discarded_bytes, 8ULL * PAGE);
+    ck_assert(heap_discard_free(&heap, true));
     ck_assert_uint_eq(discarded_bytes, 8ULL * PAGE);
     ck_assert_int_eq(payload(before)[99] + payload(after)[0], 2);
+}
+
+TEST(a_block_in_constant_reuse_keeps_its_pages_and_its_idle_neighbour_does_not)
+{
+    fixture_create(MIB(4), false);
+    release(alloc(MIB(2) - 16));
+    for (int period = 0; period < 3; period++) {
+        struct block *block = alloc(MIB(1) - 16);
+
+        ck_assert_int_eq(payload(block)[MIB(1) / 2], period);
+        payload(block)[MIB(1) / 2]++;
+        release(block);
+        ck_assert(heap_discard_free(&heap, false));
+    }
+    ck_assert_uint_ge(discarded_bytes, MIB(1));
 }
 
 TEST(an_extent_is_aligned_uncharged_and_zero)

@@ -184,7 +184,7 @@ TEST_LOOP(the_heap_agrees_with_its_model, 4)
         step();
         fixture_commit();
         if (i % VALIDATE_EVERY == 0) {
-            heap_discard_free(&heap);
+            heap_discard_free(&heap, i % 3 == 0);
             model_compare();
         }
     }
