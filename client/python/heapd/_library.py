@@ -1,0 +1,149 @@
+"""Loads libheapd, and checks what goes into its calls and what comes out.
+
+Arguments are given as ctypes values, so that only results need declaring. ctypes would cut an
+integer or a string short without a word, so they all pass through the functions here.
+"""
+
+import contextlib
+import ctypes
+import math
+import mmap
+import operator
+import os
+import time
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, Callable, Optional, TypeVar, Union
+
+from .errors import BY_CODE, Error, TimedOutError
+
+Result = TypeVar("Result")
+PathLike = Union[str, "os.PathLike[str]"]
+Data = Union[bytes, bytearray, memoryview]
+
+SONAME = "libheapd.so.0"
+WAIT_SLICE_MS = 100
+
+
+def load() -> ctypes.CDLL:
+    # PREFIX/lib once this is installed, and the top of the tree before.
+    top = Path(__file__).resolve().parent.joinpath("../../..")
+    chosen = os.environ.get("HEAPD_LIBRARY")
+    places = [chosen] if chosen else [str(top / SONAME), SONAME, str(top / "build/lib" / SONAME)]
+    failures = []
+    for place in places:
+        try:
+            return ctypes.CDLL(place)
+        except OSError as failure:
+            failures.append(str(failure))
+    raise ImportError("cannot load libheapd; install it, or put its path in HEAPD_LIBRARY:\n"
+                      + "\n".join(failures))
+
+
+lib = load()
+for restype, functions in [
+    (c_char_p, "last_message error_name"),
+    (c_void_p, "malloc calloc realloc aligned_alloc"),
+    (c_uint64, "share publish rewind_bytes"),
+    (c_size_t, "rewind_count"),
+    (None, "disconnect close watch_close space_close checkpoint_free rewind_free"),
+]:
+    for function in functions.split():
+        getattr(lib, "heapd_" + function).restype = restype
+
+
+def refusal(code: int) -> Error:
+    message = lib.heapd_last_message().decode(errors="replace")
+    return BY_CODE.get(code, Error)(message, lib.heapd_error_name(code).decode())
+
+
+def check(code: int) -> None:
+    if code < 0:
+        raise refusal(code)
+
+
+def check_value(value: Optional[int]) -> int:
+    """For calls that give a pointer or a ref."""
+    if not value:
+        raise refusal(lib.heapd_last_error())
+    return value
+
+
+def new_pointer(function: Any, *arguments: object) -> c_void_p:
+    """For calls whose last argument receives a handle."""
+    pointer = c_void_p()
+    check(function(*arguments, byref(pointer)))
+    return pointer
+
+
+def new_array(kind: Any, function: Any, *arguments: object) -> Any:
+    """For calls whose last two arguments receive an array to free, and its length."""
+    pointer, count = c_void_p(), c_size_t()
+    check(function(*arguments, byref(pointer), byref(count)))
+    array = (kind * count.value)()
+    ctypes.memmove(array, pointer, ctypes.sizeof(array))
+    ctypes.CDLL(None).free(pointer)
+    return array
+
+
+def unsigned(number: int, bits: int) -> int:
+    number = operator.index(number)
+    if not 0 <= number < 1 << bits:
+        raise OverflowError(f"{number} does not fit in {bits} unsigned bits")
+    return number
+
+
+def u32(number: int) -> c_uint32:
+    return c_uint32(unsigned(number, 32))
+
+
+def u64(number: int) -> c_uint64:
+    return c_uint64(unsigned(number, 64))
+
+
+def usize(number: int) -> c_size_t:
+    return c_size_t(unsigned(number, 8 * ctypes.sizeof(c_size_t)))
+
+
+def c_string(name: PathLike) -> bytes:
+    encoded = os.fsencode(name)
+    if b"\0" in encoded:
+        raise ValueError(f"{name!r} has a NUL in it")
+    return encoded
+
+
+def optional_c_string(name: Optional[PathLike]) -> Optional[bytes]:
+    return None if name is None else c_string(name)
+
+
+def data_bytes(data: Data) -> bytes:
+    """Unlike bytes(), refuses an integer."""
+    return data if type(data) is bytes else memoryview(data).tobytes()
+
+
+def flag_bits(*flags: bool) -> int:
+    """The first flag is bit 0."""
+    return sum(1 << bit for bit, flag in enumerate(flags) if flag)
+
+
+def milliseconds(timeout: Optional[float]) -> c_int:
+    return c_int(-1 if timeout is None else math.ceil(min(max(timeout * 1000, 0), 2**31 - 1)))
+
+
+def wait(attempt: Callable[[c_int], Result], timeout: Optional[float]) -> Result:
+    """Waits in slices, so that Ctrl-C and a close by another thread end the wait."""
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
+    while (deadline - time.monotonic()) * 1000 > WAIT_SLICE_MS:
+        with contextlib.suppress(TimedOutError):
+            return attempt(c_int(WAIT_SLICE_MS))
+    return attempt(milliseconds(deadline - time.monotonic()))
+
+
+def read_guest(function: Any, source: c_void_p, address: int, size: int) -> bytes:
+    """For heapd_read and its kin."""
+    length = unsigned(size, 32)
+    # Unlike a ctypes array, a mapping costs nothing until it is written: a refusal is quick.
+    pages: Union[mmap.mmap, bytearray] = (
+        mmap.mmap(-1, length, mmap.MAP_PRIVATE) if length > 1 << 20 else bytearray(length + 1))
+    check(function(source, u32(address), byref(ctypes.c_char.from_buffer(pages)), c_size_t(length)))
+    return bytes(memoryview(pages)[:length])

@@ -1,0 +1,96 @@
+"""The connection to the daemon, from which heaps and spaces come."""
+
+from ctypes import byref, c_uint32, sizeof
+from typing import Optional
+
+from . import _structs
+from ._handle import Handle
+from ._library import (
+    PathLike, c_string, check, flag_bits, lib, new_array, new_pointer, optional_c_string, u32, u64,
+)
+from .heap import Heap
+from .records import Profile, SpaceInfo, Status
+from .space import Space
+
+Segment = tuple[int, int]
+READ_ONLY = 1 << 2
+OWNERLESS = 1 << 0
+
+
+def connect(socket_path: Optional[PathLike] = None, *, label: Optional[str] = None,
+            quota: int = 0) -> "Client":
+    """Connects to `socket_path`, else $HEAPD_SOCKET, else the user's daemon, else the system's."""
+    options = _structs.heapd_client_options(
+        sizeof(_structs.heapd_client_options), optional_c_string(label), u64(quota))
+    pointer = new_pointer(lib.heapd_connect, optional_c_string(socket_path), byref(options))
+    return Client(pointer, None)
+
+
+def segment(place: Segment) -> object:
+    address, size = place
+    return (c_uint32 * 2)(u32(address), u32(size))
+
+
+class Client(Handle):
+    """From connect(). Closing it closes its heaps and spaces."""
+
+    def _destroy(self) -> None:
+        lib.heapd_disconnect(self._pointer)
+
+    def status(self) -> Status:
+        status = _structs.heapd_status(sizeof(_structs.heapd_status))
+        with self._pinned() as client:
+            check(lib.heapd_get_status(client, byref(status)))
+            return _structs.to_record(Status, status)
+
+    def open(self, name: str, *, create: bool = False, exclusive: bool = False,
+             read_only: bool = False, temporary: bool = False, persistent: bool = False,
+             debug: bool = False, reserve: int = 0, mode: int = 0) -> Heap:
+        """Opens the caller's heap "NAME", or another user's "USER/NAME"."""
+        flags = flag_bits(create, exclusive, read_only, temporary, persistent, debug)
+        options = _structs.heapd_heap_options(
+            sizeof(_structs.heapd_heap_options), u64(reserve), u32(mode))
+        with self._pinned() as client:
+            pointer = new_pointer(lib.heapd_open, client, c_string(name), flags, byref(options))
+            return Heap(self, pointer, bool(flags & READ_ONLY))
+
+    def destroy(self, name: str) -> None:
+        """Ends a heap with all its blocks."""
+        with self._pinned() as client:
+            check(lib.heapd_destroy(client, c_string(name)))
+
+    def attach(self, name: str, *, read_only: bool = False) -> Space:
+        """Attaches to a space as a tool."""
+        with self._pinned() as client:
+            flags = READ_ONLY if read_only else 0
+            pointer = new_pointer(lib.heapd_space_attach, client, c_string(name), flags)
+            return Space(self, pointer, False)
+
+    def create_space(self, name: str, *, profile: Profile = Profile.HLE, budget: int = 0,
+                     text: Segment = (0, 0), rodata: Segment = (0, 0), data: Segment = (0, 0),
+                     bss_size: int = 0, stack_size: int = 0, ownerless: bool = False,
+                     keep: bool = False, unique: bool = False, heap: Optional[str] = None,
+                     mode: int = 0) -> Space:
+        """Makes a space, which the caller owns. A segment is an address and a size."""
+        flags = flag_bits(ownerless, keep, unique)
+        options = _structs.heapd_space_options(
+            sizeof(_structs.heapd_space_options), u32(profile), flags, u64(budget),
+            optional_c_string(heap), u32(mode), segment(text), segment(rodata), segment(data),
+            u32(bss_size), u32(stack_size))
+        with self._pinned() as client:
+            pointer = new_pointer(lib.heapd_space_create, client, c_string(name), byref(options))
+            return Space(self, pointer, not flags & OWNERLESS)
+
+    def adopt(self, name: str) -> Space:
+        """Becomes the owner of an ownerless space."""
+        with self._pinned() as client:
+            return Space(self, new_pointer(lib.heapd_space_adopt, client, c_string(name)), True)
+
+    def destroy_space(self, name: str) -> None:
+        with self._pinned() as client:
+            check(lib.heapd_space_destroy(client, c_string(name)))
+
+    def spaces(self) -> list[SpaceInfo]:
+        with self._pinned() as client:
+            spaces = new_array(_structs.heapd_space_info, lib.heapd_list_spaces, client)
+        return [_structs.to_record(SpaceInfo, info) for info in spaces]

@@ -1,0 +1,152 @@
+"""The plain values that calls take and give. heapd.h says what each field means."""
+
+from enum import IntEnum, IntFlag
+from typing import NamedTuple
+
+
+class Profile(IntEnum):
+    HLE = 0
+    OLD3DS = 1
+    NEW3DS = 2
+    CUSTOM = 3
+
+
+class Operation(IntEnum):
+    FREE = 1
+    ALLOC = 3
+    MAP = 4
+    UNMAP = 5
+    PROTECT = 6
+    ALLOC_LINEAR = 0x10003
+
+
+class Permission(IntFlag):
+    READ = 1
+    WRITE = 2
+    EXECUTE = 4
+
+
+class Event(IntFlag):
+    MAP = 1
+    RESTORE = 2
+    OWNER = 4
+    PAUSE = 8
+    END = 16
+
+
+class BlockState(IntEnum):
+    FREE = 0
+    LIVE = 1
+    CACHED = 2
+    LEASED = 3
+    GUEST = 4
+
+
+class Status(NamedTuple):
+    socket_path: str
+    version: str
+    daemon_pid: int
+    client_id: int
+    keeps_state: bool
+    quota: int
+    charged: int
+    user_cap: int
+    user_charged: int
+
+
+class SnapshotBlock(NamedTuple):
+    offset: int
+    size: int
+    ref: int
+    requested: int
+    owner: int
+    holders: int
+    state: int  # a BlockState
+    flags: int
+
+
+class Snapshot(NamedTuple):
+    reserved: int
+    committed: int
+    resident: int
+    live_blocks: int
+    live_bytes: int
+    requested_bytes: int
+    total_allocs: int
+    total_frees: int
+    blocks: list[SnapshotBlock]
+
+
+class SpaceInfo(NamedTuple):
+    name: str
+    heap_name: str
+    uid: int
+    owner_pid: int
+    profile: int  # a Profile
+    paused: bool
+    limit: int
+    used: int
+    requests: int
+    failures: int
+    generation: int
+    exec_generation: int
+    frame: int
+    restores: int
+
+
+class Mapping(NamedTuple):
+    address: int
+    size: int
+    permissions: int
+    state: int
+    label: str
+
+
+class Answer(NamedTuple):
+    result: int
+    value: int
+    unsupported: bool
+
+
+class Region(NamedTuple):
+    result: int
+    base: int
+    size: int
+    permissions: int
+    state: int
+    flags: int
+
+
+class CheckpointInfo(NamedTuple):
+    profile: int  # a Profile
+    budget: int
+    frame: int
+    bytes: int
+    stored: int
+
+
+class Read(NamedTuple):
+    address: int
+    size: int
+
+
+class Expect(NamedTuple):
+    address: int
+    data: bytes
+
+
+class Write(NamedTuple):
+    address: int
+    data: bytes
+
+
+class Patch(NamedTuple):
+    """A write that ignores the guest's permissions."""
+
+    address: int
+    data: bytes
+
+
+class BatchResult(NamedTuple):
+    frame: int
+    reads: list[bytes]

@@ -1,0 +1,5 @@
+heapd_add_script_test(python_heaps test_heaps.py LOADS_LIBRARY)
+heapd_add_script_test(python_spaces test_spaces.py LOADS_LIBRARY)
+heapd_add_script_test(python_safety test_safety.py LOADS_LIBRARY)
+heapd_add_script_test(python_binding test_binding.py LOADS_LIBRARY LABELS plain)
+heapd_add_script_test(python_protocol test_protocol.py)
