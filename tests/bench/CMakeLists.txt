@@ -14,4 +14,4 @@ add_executable(bench EXCLUDE_FROM_ALL ${sources})
 target_compile_definitions(bench PRIVATE MIMALLOC_PATH="${MIMALLOC_PATH}" BOOST_DISABLE_ASSERTS)
 target_link_libraries(bench PRIVATE heapd_shared test_support Boost::headers PkgConfig::JANSSON
                       Threads::Threads m)
-add_dependencies(bench heapd test_manager)
+add_dependencies(bench heapd heapctl test_manager)

@@ -29,7 +29,7 @@ static const char *const lines[] = {
     "guest read full 0x08000000 4",
     "guest read full 0x08000000 1M",
     "guest write full 0x08000000 01020304",
-    "guest dump full 0x08000000 32M memory.bin",
+    "guest dump full memory.bin",
     "guest save empty empty.checkpoint",
     "guest restore empty empty.checkpoint",
     "guest save full full.checkpoint",
