@@ -1,7 +1,7 @@
 # CPack runs this on the staged files, for what Debian wants beyond a plain install.
 
 set(root ${CPACK_TEMPORARY_DIRECTORY})
-file(INSTALL ${root}/usr/share/heapd/heapd.conf DESTINATION ${root}/etc/heapd)
+file(COPY ${root}/usr/share/heapd/heapd.conf DESTINATION ${root}/etc/heapd)
 file(GLOB pages ${root}/usr/share/man/*/*)
 execute_process(COMMAND gzip -9n ${pages} COMMAND_ERROR_IS_FATAL ANY)
 # The builder's umask must not reach the machines that install it.
