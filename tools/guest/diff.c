@@ -1,4 +1,4 @@
-/* `diff`: walks two checkpoints page by page, and joins neighbouring differences of one kind. */
+/* `diff`: how two checkpoints differ, in their maps and then in their bytes. */
 #include "tools/guest/guest.h"
 
 #include <stdlib.h>
@@ -15,7 +15,6 @@ enum change {
     CHANGE_MAPPED,
     CHANGE_UNMAPPED,
     CHANGE_ATTRIBUTES,
-    CHANGE_KINDS,
 };
 
 static const char *const change_names[] = {"bytes", "mapped", "unmapped", "attributes"};
@@ -27,13 +26,14 @@ struct side {
 };
 
 struct run {
+    enum change change;
     uint64_t address, size;
 };
 
 struct diff {
     struct answer *answer;
     struct side before, after;
-    struct run runs[CHANGE_KINDS]; /* that may still grow */
+    struct run run; /* that may still grow */
     uint64_t limit, count, changed_bytes;
 };
 
@@ -88,46 +88,49 @@ static void answer_sample(struct answer *answer, const char *key, const struct s
         answer_bytes(answer, key, bytes, size);
 }
 
-static void diff_flush(struct diff *diff, enum change change)
+static void diff_flush(struct diff *diff)
 {
-    const struct run *run = &diff->runs[change];
+    const struct run *run = &diff->run;
 
     if (run->size == 0 || diff->count++ >= diff->limit)
         return;
     answer_row(diff->answer);
     answer_address(diff->answer, "address", run->address);
     answer_size(diff->answer, "size", run->size);
-    answer_text(diff->answer, "change", change_names[change]);
-    if (change == CHANGE_BYTES) {
+    answer_text(diff->answer, "change", change_names[run->change]);
+    if (run->change == CHANGE_BYTES) {
         answer_sample(diff->answer, "before", &diff->before, run);
         answer_sample(diff->answer, "after", &diff->after, run);
     }
 }
 
-/* Shows the runs that stop short of an address. */
-static void diff_flush_below(struct diff *diff, uint64_t address)
-{
-    for (enum change change = 0; change < CHANGE_KINDS; change++) {
-        struct run *run = &diff->runs[change];
-
-        if (run->address + run->size < address) {
-            diff_flush(diff, change);
-            *run = (struct run){0};
-        }
-    }
-}
-
 static void diff_add(struct diff *diff, enum change change, uint64_t address, uint64_t size)
 {
-    struct run *run = &diff->runs[change];
+    struct run *run = &diff->run;
 
-    diff_flush_below(diff, address);
-    if (run->size == 0)
-        run->address = address;
+    if (run->size == 0 || change != run->change || address != run->address + run->size) {
+        diff_flush(diff);
+        *run = (struct run){change, address, 0};
+    }
     run->size += size;
 }
 
-static void diff_contents(struct diff *diff, uint32_t page)
+static void diff_maps(struct diff *diff)
+{
+    for (uint64_t page = 0; page < GUEST_END; page += HEAPD_PAGE_SIZE) {
+        const heapd_mapping *before = side_find(&diff->before, page);
+        const heapd_mapping *after = side_find(&diff->after, page);
+
+        if (!before != !after)
+            diff_add(diff, after ? CHANGE_MAPPED : CHANGE_UNMAPPED, page, HEAPD_PAGE_SIZE);
+        else if (before &&
+                 (before->permissions != after->permissions || before->state != after->state))
+            diff_add(diff, CHANGE_ATTRIBUTES, page, HEAPD_PAGE_SIZE);
+    }
+}
+
+/* A page that one side lacks has no bytes to compare. */
+static void diff_page(struct diff *diff, uint32_t page)
 {
     uint8_t before[HEAPD_PAGE_SIZE];
     uint8_t after[HEAPD_PAGE_SIZE];
@@ -147,17 +150,13 @@ static void diff_contents(struct diff *diff, uint32_t page)
     }
 }
 
-static void diff_page(struct diff *diff, uint32_t page)
+static void diff_contents(struct diff *diff)
 {
-    const heapd_mapping *before = side_find(&diff->before, page);
-    const heapd_mapping *after = side_find(&diff->after, page);
+    for (size_t i = 0; i < diff->before.count; i++) {
+        const heapd_mapping *mapping = &diff->before.mappings[i];
 
-    if (before && after) {
-        if (before->permissions != after->permissions || before->state != after->state)
-            diff_add(diff, CHANGE_ATTRIBUTES, page, HEAPD_PAGE_SIZE);
-        diff_contents(diff, page);
-    } else if (before || after) {
-        diff_add(diff, after ? CHANGE_MAPPED : CHANGE_UNMAPPED, page, HEAPD_PAGE_SIZE);
+        for (uint64_t offset = 0; offset < mapping->size; offset += HEAPD_PAGE_SIZE)
+            diff_page(diff, (uint32_t)(mapping->address + offset));
     }
 }
 
@@ -181,9 +180,9 @@ void guest_diff_run(struct call *call)
     side_load(call, "AFTER", &diff.after);
     if (call_ok(call)) {
         answer_table(call->answer, "changes");
-        for (uint64_t page = 0; page < GUEST_END; page += HEAPD_PAGE_SIZE)
-            diff_page(&diff, (uint32_t)page);
-        diff_flush_below(&diff, UINT64_MAX);
+        diff_maps(&diff);
+        diff_contents(&diff);
+        diff_flush(&diff);
         answer_table_end(call->answer);
         answer_number(call->answer, "count", diff.count);
         answer_number(call->answer, "changed_bytes", diff.changed_bytes);

@@ -5,7 +5,6 @@
 #include "tools/guest/guest.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/guest/scan_file.h"
