@@ -2,8 +2,8 @@
 #include "tools/guest/guest.h"
 
 #define ADDRESS_HELP                                                                               \
-    "ADDR is a number or a pointer chain, such as '[[0x08001000]+0x44]-8': brackets follow\n"      \
-    "the 32-bit pointer at that address.\n"
+    "ADDR is a number or a pointer chain, such as '[[0x08001000]+0x44]-8': brackets\n"             \
+    "follow the 32-bit pointer at that address.\n"
 #define TYPE_HELP "TYPE is u8, u16, u32, u64, i8, i16, i32, i64, f32 or f64, little-endian."
 
 static const struct command space_commands[] = {
@@ -14,7 +14,7 @@ static const struct command space_commands[] = {
         .summary = "Make a space with a zero-filled image",
         .details =
             "The space has no owner: it is charged to you, lasts until it is destroyed, and\n"
-            "any writer may drive it. It lives in a heap of the same name, which goes with it.\n"
+            "any writer may drive it. Its heap has the same name, and goes with it.\n"
             "The profiles are hle (the default), old3ds, new3ds and custom.",
         .example = "guest create demo --text 0x100000:4K --data 0x08000000:4K",
         .run = guest_create_run,
@@ -113,8 +113,8 @@ static const struct command memory_commands[] = {
         .arguments = "SPACE WHAT [--narrow] [--type TYPE] [--all] [--state FILE] [--limit COUNT]",
         .summary = "Find a value's address, narrowing the candidates down",
         .details =
-            "To begin, WHAT is a value or 'any'. To narrow, it is 'changed', 'unchanged', 'more'\n"
-            "or 'less' than at the last scan, or a value with --narrow. The candidates are\n"
+            "To begin, WHAT is a value or 'any'. To narrow, it is 'changed', 'unchanged',\n"
+            "'more' or 'less' than at the last scan, or a value with --narrow. Candidates are\n"
             "aligned values in writable memory, or in all memory with --all. They are kept in\n"
             "FILE, by default SPACE.scan, and the first COUNT (20) are shown.\n" TYPE_HELP
             "\nIt is u32 by default.",
@@ -126,8 +126,8 @@ static const struct command memory_commands[] = {
         .arguments = "SPACE ADDR... [--type TYPE] [--count COUNT]",
         .summary = "Print values, all from one frame, whenever they change",
         .details =
-            "It runs until it is stopped, or has printed COUNT times. It needs write access\n"
-            "if the space has an owner.\n" ADDRESS_HELP TYPE_HELP "\nIt is u32 by default.",
+            "It runs until it is stopped, or has printed COUNT times.\n" ADDRESS_HELP TYPE_HELP
+            "\nIt is u32 by default.",
         .example = "guest watch game '[0x08000000]+0x44' 0x08000004",
         .run = guest_watch_run,
         .standalone = true,

@@ -130,7 +130,7 @@ void guest_watch_run(struct call *call)
     struct loop loop;
 
     loop_init(&loop, call, HEAPD_ACCESS_READ);
-    loop.space = guest_space(call);
+    loop.space = call_space(call, HEAPD_READ_ONLY);
     for (uint64_t shown = 0; shown < count && loop_turn(&loop, call);) {
         if (!loop_changed(&loop) && shown > 0)
             continue;
