@@ -26,10 +26,15 @@ foreach(name startup sbrk alias)
     add_arm_program(arm/${name}.s 0x00101000)
 endforeach()
 
+add_executable(emulator emulator/cpu.c emulator/hooks.c emulator/kernel.c emulator/main.c)
+target_link_libraries(emulator PRIVATE heapd_loader heapd_shared PkgConfig::UNICORN)
 
-foreach(source frames/producer.c frames/consumer.c)
+foreach(source tiny.c frames/producer.c frames/consumer.c)
     cmake_path(GET source STEM name)
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE heapd_shared)
 endforeach()
 
+configure_file(demo.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/demo COPYONLY)
+add_custom_target(demo ALL)
+add_dependencies(demo arm_programs emulator)

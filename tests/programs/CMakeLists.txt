@@ -1,6 +1,6 @@
 set(arm ${PROJECT_BINARY_DIR}/arm)
 
-foreach(name store_to_freed store_to_protected unsupported)
+foreach(name store_to_freed store_to_protected thumb unsupported)
     add_arm_program(arm/${name}.s 0x08000000)
 endforeach()
 
@@ -17,7 +17,12 @@ heapd_add_fuzzer(loader fuzz_loader.c LIBRARIES heapd_loader ARGUMENTS ${arm})
 add_dependencies(fuzz_loader ncch_reference)
 
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-heapd_add_test(programs fixture.c test_frames.c test_sqlite.c
+heapd_add_test(programs fixture.c test_emulator.c test_frames.c test_sqlite.c
     LIBRARIES heapd_static PkgConfig::SQLITE
-    NEEDS heapd producer consumer arm_programs ncch_reference)
+    NEEDS heapd emulator tiny producer consumer arm_programs ncch_reference)
 
+foreach(name commands game)
+    heapd_register_test(guest_${name} ""
+        heapctl run -- ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+endforeach()
+heapd_register_test(demo "" heapctl run -- demo)
