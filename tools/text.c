@@ -40,11 +40,22 @@ static bool character_is_visible(wchar_t character)
     return iswprint((wint_t)character) && wcwidth(character) > 0;
 }
 
+/* Most bytes stand for themselves everywhere, and need no decoding. */
+static bool byte_is_plain(char byte)
+{
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\' && byte != '<';
+}
+
 size_t text_print(FILE *out, const char *text)
 {
     size_t columns = 0;
 
     while (*text) {
+        if (byte_is_plain(*text)) {
+            putc_unlocked(*text++, out);
+            columns++;
+            continue;
+        }
         wchar_t character;
         size_t length = character_decode(text, &character);
 
@@ -69,11 +80,6 @@ const char *text_printable(const char *text, char *buffer, size_t size)
         fclose(stream);
     }
     return buffer;
-}
-
-static bool byte_is_plain(char byte)
-{
-    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\' && byte != '<';
 }
 
 /* Returns the bytes of `text` that it took. */

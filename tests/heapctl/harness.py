@@ -73,7 +73,10 @@ class DaemonCase(Case):
     def setUp(self):
         super().setUp()
         log = self.enterContext(tempfile.TemporaryFile("w+"))
-        self.daemon = self.start("heapd", "--socket", self.socket, stderr=log)
+        # Caches stay as they are, however slowly a test runs.
+        (self.folder / "heapd.conf").write_text("[daemon]\ndecay = 1h\n")
+        self.daemon = self.start("heapd", "--socket", self.socket, "--config", "heapd.conf",
+                                 stderr=log)
         self.addCleanup(self.stop_daemon, log)
         wait_until(self.daemon_listens)
 

@@ -80,7 +80,7 @@ class Heaps(DaemonCase):
         self.assertEqual(self.heap()["mode"], 0)
 
     def test_chmod_and_chgrp_change_the_heap(self):
-        group = grp.getgrall()[-1] if os.geteuid() == 0 else grp.getgrgid(os.getgroups()[-1])
+        group = grp.getgrall()[-1] if os.geteuid() == 0 else grp.getgrgid(os.getegid())
         self.ask("create", "h")
         self.ask("chmod", "h", "0664")
         self.ask("chgrp", "h", group.gr_name)
