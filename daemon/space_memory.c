@@ -38,7 +38,10 @@ static void write_note(struct space *space, const unsigned char *bytes, size_t s
     atomic_thread_fence(memory_order_release);
     page->writes[count % SPACE_WRITE_HISTORY] = write;
     atomic_store_explicit(&page->write_count, count + 1, memory_order_release);
-    space_signal(space);
+    /* A running owner sees the signal at once; one call for all the pieces wakes a paused one. */
+    atomic_fetch_add_explicit(&page->signal, 1, memory_order_release);
+    space->has_news = true;
+    space_settle(space);
 }
 
 struct transfer {

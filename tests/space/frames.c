@@ -189,15 +189,19 @@ TEST(an_idle_frame_point_makes_no_system_call)
 
     /* In strict mode, any call but read, write and exit is fatal. A child has no connection, so a
      * request would show as an error. */
+    int errors = 0;
+    int ends[2];
+    REQUIRE(pipe(ends) == 0);
     pid_t pid = process_fork();
     if (pid == 0) {
-        int errors = 0;
-
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
         for (int i = 0; i < 100; i++)
             errors += heapd_frame(space) != 0;
-        syscall(SYS_exit, errors);
+        syscall(SYS_write, ends[1], &errors, sizeof(errors));
+        syscall(SYS_exit, 0);
     }
-    ck_assert_int_eq(process_wait(pid), 0);
+    close(ends[1]);
+    ck_assert(read(ends[0], &errors, sizeof(errors)) == sizeof(errors) && errors == 0);
     ck_assert_uint_eq(info_of(seen).frame, 101);
+    process_kill(pid);
 }
