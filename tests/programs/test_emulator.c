@@ -184,7 +184,7 @@ TEST_LOOP(map_works_with_the_budget_used_up, COUNT_OF(consoles))
 
 TEST(the_time_page_follows_the_guests_clock)
 {
-    run(EMULATOR(ARM "time.elf"), 0);
+    run(EMULATOR((ARM "time.elf")), 0);
     ck_assert_uint_eq(register_at_exit(10), 0);
     ck_assert_uint_eq(register_at_exit(11), 1502);
 }
@@ -197,7 +197,7 @@ TEST(a_program_may_start_in_thumb_state)
 
 TEST(a_call_outside_the_profile_stops_the_emulator_visibly)
 {
-    run(EMULATOR("--profile", "hle", ARM "unsupported.elf"), 1);
+    run(EMULATOR("--profile", "hle", (ARM "unsupported.elf")), 1);
     assert_has(program.err, "ControlMemory 0x4 at pc");
 }
 
