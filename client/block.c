@@ -84,6 +84,24 @@ int heapd_ref_alloc(heapd_heap *heap, size_t size, size_t alignment, bool zero, 
                  : fail_missing("the place for the block");
 }
 
+/* For a block that is larger than the daemon will copy. The hold keeps it there meanwhile. */
+static int ref_move(heapd_heap *heap, heapd_ref ref, size_t size, heapd_block *block)
+{
+    void *from = NULL;
+    size_t old_size = 0;
+    int error = heapd_hold(heap, ref, &from, &old_size);
+
+    if (error)
+        return error;
+    error = heapd_ref_alloc(heap, size, 0, false, block);
+    if (!error) {
+        memcpy(heap->payloads + block->offset, from, min_u64(old_size, size));
+        heapd_ref_free(heap, ref);
+    }
+    heapd_release(heap, ref);
+    return error;
+}
+
 int heapd_ref_realloc(heapd_heap *heap, heapd_ref ref, size_t size, heapd_block *block)
 {
     Heapd__Reallocate request = HEAPD__REALLOCATE__INIT;
@@ -93,7 +111,9 @@ int heapd_ref_realloc(heapd_heap *heap, heapd_ref ref, size_t size, heapd_block 
     request.heap = handle_or_none(heap);
     request.ref = ref;
     request.size = size;
-    return block_call(heap, HEAPD__REQUEST__BODY_REALLOCATE, &request.base, block);
+
+    int error = block_call(heap, HEAPD__REQUEST__BODY_REALLOCATE, &request.base, block);
+    return error == HEAPD_E_LIMIT ? ref_move(heap, ref, size, block) : error;
 }
 
 int heapd_ref_query(heapd_heap *heap, heapd_ref ref, heapd_block *block)

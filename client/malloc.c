@@ -277,7 +277,10 @@ static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, 
     reallocate.offset = offset;
     reallocate.size = size;
     reallocate.in_place = true;
-    if (block_call(heap, HEAPD__REQUEST__BODY_REALLOCATE, &reallocate.base, &result))
+    int error = block_call(heap, HEAPD__REQUEST__BODY_REALLOCATE, &reallocate.base, &result);
+    if (error == HEAPD_E_LIMIT) /* it is shared, and too large for the daemon to move */
+        error = heapd_ref_realloc(heap, heapd_share(heap, block), size, &result);
+    if (error)
         return NULL;
     if (result.requested == size)
         return heap->payloads + result.offset;

@@ -102,7 +102,15 @@ int heapd_snapshot(heapd_heap *heap, heapd_snapshot_summary *summary, heapd_snap
 
 int heapd_validate(heapd_heap *heap)
 {
-    return heap_ask(heap, HEAPD__REQUEST__BODY_VALIDATE);
+    int error = heap_check(heap, false);
+
+    if (error)
+        return error;
+    /* It would take the place of another thread's snapshot. */
+    pthread_mutex_lock(&heap->client->handles_lock);
+    error = heap_ask(heap, HEAPD__REQUEST__BODY_VALIDATE);
+    pthread_mutex_unlock(&heap->client->handles_lock);
+    return error;
 }
 
 /* Repeats a request for as long as the daemon says that there is more to do. */

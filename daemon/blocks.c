@@ -251,7 +251,7 @@ bool handle_reallocate(struct request *request, const Heapd__Reallocate *realloc
     }
     /* A shared block stays shared when it moves, which a client could not do in one step. */
     if (block_resize(attachment, block, reallocate->size) ||
-        (reallocate->in_place && (!(block->flags & BLOCK_SHARED) || block->requested > MAX_MOVE)))
+        (reallocate->in_place && !(block->flags & BLOCK_SHARED)))
         return block_answer(request, block);
     return block_move(request, attachment, block_ref(block), reallocate->size);
 }

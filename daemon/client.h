@@ -38,7 +38,7 @@ struct client {
     struct connection *lifeline, *resumed;
     LIST_HEAD(, attachment) attachments;
     LIST_HEAD(, watch) watches;
-    struct buffer snapshot; /* the blocks that it has yet to fetch */
+    struct survey *survey; /* that it waits for, or has yet to fetch */
     struct chore chore;
 };
 

@@ -22,7 +22,8 @@ struct connection {
     bool stranger; /* has not said hello */
     bool muted;    /* only a lifeline now: any bytes on it are a wake-up call */
     bool closing;
-    bool waiting; /* for a turn, without polling */
+    bool postponed; /* its next request has been served before, and was not ready */
+    bool waiting;   /* for a turn, without polling */
     uint64_t not_before_ms;
     TAILQ_ENTRY(connection) link;
 };

@@ -93,6 +93,23 @@ bool handle_lease(struct request *request, const Heapd__Lease *wanted);
 
 /* lease_slot.c: reading words, and adopting their slots */
 
+static inline struct slot slot_decode(uint64_t word, uint32_t slot_size)
+{
+    uint32_t capacity = slot_size - HEAP_HEADER;
+    uint32_t requested = word_requested(word);
+    bool sensible = requested > 0 && requested <= capacity;
+
+    return (struct slot){
+        .word = word,
+        .live = word_state(word) > WORD_PARKED,
+        .was_used = requested > 0,
+        .flags = sensible && word_generation(word) && (word & WORD_SHARED) == WORD_SHARED
+                     ? BLOCK_SHARED
+                     : 0,
+        .requested = sensible ? requested : capacity,
+    };
+}
+
 struct slot slot_of(struct run *run, uint32_t index);
 /* For the offset of a leased slot. */
 struct slot slot_read(const struct region *region, uint64_t offset);

@@ -8,22 +8,12 @@
 struct slot slot_of(struct run *run, uint32_t index)
 {
     /* Acquire, with the client's release when it shares: the block's contents are written. */
-    uint64_t word = atomic_load_explicit(&run->words[index], memory_order_acquire);
-    uint32_t capacity = run->kept->slot_size - HEAP_HEADER;
-    uint32_t requested = word_requested(word);
-    bool sensible = requested > 0 && requested <= capacity;
+    struct slot slot = slot_decode(atomic_load_explicit(&run->words[index], memory_order_acquire),
+                                   run->kept->slot_size);
 
-    return (struct slot){
-        .run = run,
-        .index = index,
-        .word = word,
-        .live = word_state(word) > WORD_PARKED,
-        .was_used = requested > 0,
-        .flags = sensible && word_generation(word) && (word & WORD_SHARED) == WORD_SHARED
-                     ? BLOCK_SHARED
-                     : 0,
-        .requested = sensible ? requested : capacity,
-    };
+    slot.run = run;
+    slot.index = index;
+    return slot;
 }
 
 struct slot slot_read(const struct region *region, uint64_t offset)

@@ -193,6 +193,14 @@ bool request_attach(struct request *request, int descriptor)
     return descriptor >= 0 && connection_attach(request->connection, descriptor);
 }
 
+bool request_postpone(struct request *request)
+{
+    state_commit();
+    request->connection->postponed = true;
+    request->answered = true;
+    return true;
+}
+
 static Heapd__Refusal refusal_message(void)
 {
     Heapd__Refusal message = HEAPD__REFUSAL__INIT;
@@ -272,15 +280,17 @@ static bool request_run(struct request *request, ProtobufCBinaryData frame)
         return buffer_append(request->output, state_reply(table_index(&clients, client)),
                              client->kept->reply.size);
     }
-    client->kept->requests++;
+    client->kept->requests += !request->was_postponed;
     leases_drain_own(client);
     return request_dispatch(request, &message);
 }
 
 void request_serve(struct connection *connection, ProtobufCBinaryData frame, struct buffer *output)
 {
-    struct request request = {connection, connection->client, output, 0, false};
+    struct request request = {connection, connection->client,   output, 0,
+                              false,      connection->postponed};
 
+    connection->postponed = false;
     if (standing_refusal.error != HEAPD__ERROR__OK) {
         refusal = standing_refusal;
         request_put_refusal(output, 0);
@@ -290,7 +300,7 @@ void request_serve(struct connection *connection, ProtobufCBinaryData frame, str
         if (request.client)
             leases_wake(request.client);
     } else {
-        request_totals.requests++;
+        request_totals.requests += !request.was_postponed;
         if (!request_run(&request, frame))
             request_refuse(&request);
         else if (!request.answered)

@@ -13,6 +13,7 @@ struct request {
     struct buffer *output;
     uint64_t id;
     bool answered;
+    bool was_postponed;
 };
 
 extern struct request_totals {
@@ -34,5 +35,7 @@ bool request_answer(struct request *request, Heapd__Reply__BodyCase kind, Protob
 /* Sends a descriptor with the reply, and closes it. For requests that are safe to repeat. A
  * negative descriptor passes on its refusal. */
 bool request_attach(struct request *request, int descriptor);
+/* Leaves the request unanswered, to be served again shortly. Its connection waits meanwhile. */
+bool request_postpone(struct request *request);
 /* MAX_TRANSFER bytes for building a reply. */
 void *request_scratch(void);

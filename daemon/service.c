@@ -7,6 +7,7 @@
 #include "daemon/request.h"
 
 #include <locale.h>
+#include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
 static bool is_stranded;
@@ -41,6 +42,8 @@ bool service_init(const struct config *config)
 {
     bool restored = false;
 
+    /* Surveys take turns on one thread, so that they cannot take every core. */
+    setenv("UV_THREADPOOL_SIZE", "1", true);
     chores_init();
     decay_init();
     if (!setlocale(LC_CTYPE, "C.UTF-8"))

@@ -1,95 +1,30 @@
-/* Snapshots and validation. A snapshot is copied at once, and fetched a page at a time. */
+/* The requests for snapshots and validation. A snapshot is fetched a page at a time. */
 #include "daemon/inspect.h"
 
 #include "daemon/blocks.h"
-#include "daemon/hold.h"
-#include "daemon/lease.h"
+
 #include "daemon/request.h"
-#include "heap/inspect.h"
-#include "heap/run.h"
+#include "daemon/survey.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
 
 /* What a socket's buffer takes in one write. */
 enum {
     PAGE_BLOCKS = 4096
 };
 
-static void describe_slots(const struct region *region, const struct block *piece,
-                           struct heap_block_info *infos)
-{
-    struct run *run = run_at(region, block_offset(piece));
-    uint32_t owner = run->lease->attachment->client->kept->serial;
-    uint32_t first = piece_first_slot(piece);
-
-    for (uint32_t i = 0, count = piece_slots(piece); i < count; i++) {
-        struct slot slot = slot_of(run, first + i);
-
-        infos[i].owner = owner;
-        if (!slot.live)
-            continue;
-        infos[i].state = BLOCK_LIVE;
-        infos[i].requested = slot.requested;
-        infos[i].flags = (uint8_t)slot.flags;
-        infos[i].ref = slot.flags ? ref_make(infos[i].offset, word_generation(slot.word)) : 0;
-    }
-}
-
-static void describe(void *context, const struct block *block, struct heap_block_info *infos)
-{
-    const struct attachment *owner = attachment_of(block);
-
-    if (block->state == BLOCK_RUN) {
-        describe_slots(context, block, infos);
-        return;
-    }
-    infos->owner = owner ? owner->client->kept->serial : 0;
-    infos->holders = block->first_hold ? (uint16_t)min_u64(holds_count(block), UINT16_MAX) : 0;
-    if (owner && owner->client->kept->ended && block->flags == BLOCK_SHARED)
-        infos->flags |= BLOCK_ORPHAN;
-}
-
-static struct heap_witness region_witness(struct region *region)
-{
-    struct heap_witness witness = {describe, region, region->kept->leased_allocs};
-    const struct attachment *attachment;
-
-    LIST_FOREACH (attachment, &region->attachments, of_region)
-        if (attachment->lease)
-            witness.leased_allocs += lease_count_allocs(attachment->lease);
-    return witness;
-}
-
-static bool refuse_fault(const struct region *region, heap_status status,
-                         const struct heap_fault *fault)
-{
-    if (status == HEAP_BAD_GUARD)
-        return refuse_heap_status(region, status, fault->offset);
-    return refuse(HEAPD__ERROR__CORRUPT, "heap \"%s\" is damaged at offset %" PRIu64 ": %s",
-                  region->kept->name, fault->offset, fault->what);
-}
-
 void snapshot_drop(struct client *client)
 {
-    user_unspend(client->user, client->snapshot.capacity);
-    sparse_free(client->snapshot.data, client->snapshot.capacity);
-    client->snapshot = (struct buffer){0};
+    survey_free(client->survey);
+    client->survey = NULL;
 }
 
-static bool snapshot_reserve(struct client *client, uint64_t blocks)
+static bool refuse_fault(const struct region *region, const struct survey *survey)
 {
-    size_t size = blocks * sizeof(struct heap_block_info);
-    unsigned char *data = user_may_spend(client->user, size) ? sparse_new(size) : NULL;
-
-    if (!data)
-        return false;
-    /* It is about to be filled, and faulting it in page by page would take longer than that. */
-    madvise(data, size, MADV_HUGEPAGE);
-    madvise(data, size, MADV_POPULATE_WRITE);
-    client->snapshot = (struct buffer){data, 0, size, size};
-    user_spend(client->user, size);
-    return true;
+    if (survey->status == HEAP_BAD_GUARD)
+        return refuse_heap_status(region, survey->status, survey->fault.offset);
+    return refuse(HEAPD__ERROR__CORRUPT, "heap \"%s\" is damaged at offset %" PRIu64 ": %s",
+                  region->kept->name, survey->fault.offset, survey->fault.what);
 }
 
 static bool snapshot_answer(struct request *request, const struct region *region,
@@ -125,61 +60,64 @@ static bool snapshot_answer(struct request *request, const struct region *region
     return request_answer(request, HEAPD__REPLY__BODY_SNAPSHOT, &answer.base);
 }
 
-bool handle_snapshot(struct request *request, const Heapd__TakeSnapshot *take)
+/* Starts the survey, unless this is a postponed request that did so, and answers once it is done.
+ */
+static bool survey_answer(struct request *request, uint32_t heap, bool only_validates,
+                          uint64_t capacity)
 {
-    const struct attachment *attachment = attachment_find(request, take->heap, ACCESS_READ);
+    const struct attachment *attachment = attachment_find(request, heap, ACCESS_READ);
     struct client *client = request->client;
 
     if (!attachment)
         return false;
+    if (!request->was_postponed || !client->survey) {
+        snapshot_drop(client);
+        client->survey = survey_new(client->user, only_validates, capacity);
+    }
 
-    struct region *region = attachment->region;
-    leases_drain_region(region);
-    snapshot_drop(client);
-
-    uint64_t count = heap_block_count(&region->heap);
-    if (count <= take->capacity && !snapshot_reserve(client, count))
+    struct survey *survey = client->survey;
+    if (!survey || !survey_advance(survey, attachment->region)) {
+        snapshot_drop(client);
         return false;
+    }
+    if (survey->phase != SURVEY_DONE)
+        return request_postpone(request);
 
-    struct heap_witness witness = region_witness(region);
-    struct heap_summary summary;
-    struct heap_fault fault;
-    if (heap_snapshot(&region->heap, &witness, &summary,
-                      (struct heap_block_info *)client->snapshot.data, take->capacity,
-                      &fault) != HEAP_CORRUPT)
-        return snapshot_answer(request, region, &summary);
-    snapshot_drop(client);
-    return refuse_fault(region, HEAP_CORRUPT, &fault);
+    bool answered =
+        survey->status == HEAP_OK || survey->status == HEAP_SHORT_BUFFER
+            ? only_validates || snapshot_answer(request, attachment->region, &survey->summary)
+            : refuse_fault(attachment->region, survey);
+    if (!answered || !survey->blocks.data)
+        snapshot_drop(client);
+    return answered;
 }
 
-bool handle_snapshot_page(struct request *request)
+bool handle_snapshot(struct request *request, const Heapd__TakeSnapshot *take)
 {
-    struct buffer *snapshot = &request->client->snapshot;
-    Heapd__Data answer = HEAPD__DATA__INIT;
-
-    if (!snapshot->data)
-        return refuse(HEAPD__ERROR__NOT_FOUND,
-                      "no snapshot is waiting: all of it was fetched, or the daemon has restarted");
-    answer.data.data = snapshot->data + snapshot->start;
-    answer.data.len =
-        min_u64(buffer_length(snapshot), PAGE_BLOCKS * sizeof(struct heap_block_info));
-    if (!request_answer(request, HEAPD__REPLY__BODY_DATA, &answer.base))
-        return false;
-    snapshot->start += answer.data.len;
-    if (buffer_length(snapshot) == 0)
-        snapshot_drop(request->client);
-    return true;
+    return survey_answer(request, take->heap, false, take->capacity);
 }
 
 bool handle_validate(struct request *request, const Heapd__Handle *handle)
 {
-    const struct attachment *attachment = attachment_find(request, handle->heap, ACCESS_READ);
-    struct heap_fault fault;
+    return survey_answer(request, handle->heap, true, 0);
+}
 
-    if (!attachment)
+bool handle_snapshot_page(struct request *request)
+{
+    struct survey *survey = request->client->survey;
+    Heapd__Data answer = HEAPD__DATA__INIT;
+
+    if (!survey || survey->phase != SURVEY_DONE || !survey->blocks.data)
+        return refuse(HEAPD__ERROR__NOT_FOUND,
+                      "no snapshot is waiting: all of it was fetched, or the daemon has restarted");
+
+    struct buffer *blocks = &survey->blocks;
+    answer.data.data = blocks->data + blocks->start;
+    answer.data.len = min_u64(buffer_length(blocks), PAGE_BLOCKS * sizeof(struct heap_block_info));
+    if (!request_answer(request, HEAPD__REPLY__BODY_DATA, &answer.base))
         return false;
-    leases_drain_region(attachment->region);
-
-    heap_status status = heap_validate(&attachment->region->heap, &fault);
-    return status == HEAP_OK || refuse_fault(attachment->region, status, &fault);
+    blocks->start += answer.data.len;
+    if (buffer_length(blocks) == 0)
+        snapshot_drop(request->client);
+    return true;
 }

@@ -88,7 +88,7 @@ static void waiting_schedule(void)
     }
     uv_idle_stop(&wait_idle);
     if (!TAILQ_EMPTY(&waiting))
-        uv_timer_start(&wait_timer, on_wait_timer, TURN_MS, 0);
+        uv_timer_start(&wait_timer, on_wait_timer, 1, 0);
 }
 
 static void turn_wait(struct connection *connection)
@@ -134,8 +134,12 @@ static bool turn_serve(struct connection *connection, struct buffer *input, uint
 
     while ((status = frame_take(input, MAX_REQUEST, &frame)) == FRAME_READY) {
         request_serve(connection, frame, &shared_output);
-        if (connection->closing || connection->descriptor >= 0 || shared_output.end > OUTPUT_HIGH ||
-            now_ms() - start_ms >= TURN_MS)
+        if (connection->postponed) {
+            input->start -= FRAME_HEADER + frame.len;
+            connection->not_before_ms = now_ms() + 1;
+        }
+        if (connection->postponed || connection->closing || connection->descriptor >= 0 ||
+            shared_output.end > OUTPUT_HIGH || now_ms() - start_ms >= TURN_MS)
             break;
     }
     if (status != FRAME_TOO_LARGE)

@@ -45,6 +45,11 @@ struct heap_witness {
     uint64_t leased_allocs; /* allocations that clients made from runs */
 };
 
+/* A clone can be inspected while the heap goes on changing. It shares the contents and the owners
+ * with the heap, unless the caller replaces them in its host. */
+uint64_t heap_clone_size(const struct heap *heap);
+void heap_clone(struct heap *clone, const struct heap *heap, void *memory);
+
 /* Checks every record, list and counter. HEAP_CORRUPT, or HEAP_BAD_GUARD if only the guards of a
  * debug heap are damaged. `fault` may be NULL. */
 heap_status heap_validate(const struct heap *heap, struct heap_fault *fault);

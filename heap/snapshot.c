@@ -6,6 +6,37 @@ enum {
     MAX_SLOTS = HEAP_CHUNK / HEAP_MIN_BLOCK
 };
 
+struct clone_sizes {
+    uint64_t records, index, chunk_firsts;
+};
+
+static struct clone_sizes clone_sizes_of(const struct heap *heap)
+{
+    return (struct clone_sizes){heap->header->records * sizeof(struct block),
+                                (heap->index_mask + 1ULL) * sizeof(block_id),
+                                heap->header->committed / HEAP_CHUNK * sizeof(block_id)};
+}
+
+uint64_t heap_clone_size(const struct heap *heap)
+{
+    struct clone_sizes sizes = clone_sizes_of(heap);
+
+    return round_up(sizeof(struct heap_header) + sizes.records + sizes.index + sizes.chunk_firsts,
+                    HEAP_ALIGNMENT);
+}
+
+void heap_clone(struct heap *clone, const struct heap *heap, void *memory)
+{
+    struct clone_sizes sizes = clone_sizes_of(heap);
+
+    *clone = *heap;
+    clone->header = memcpy(memory, heap->header, sizeof(*heap->header));
+    clone->blocks = memcpy(clone->header + 1, heap->blocks, sizes.records);
+    clone->index = memcpy((char *)clone->blocks + sizes.records, heap->index, sizes.index);
+    clone->chunk_firsts =
+        memcpy((char *)clone->index + sizes.index, heap->chunk_firsts, sizes.chunk_firsts);
+}
+
 uint64_t heap_block_count(const struct heap *heap)
 {
     uint64_t count = 0;

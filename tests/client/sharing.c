@@ -99,6 +99,20 @@ TEST(a_shared_block_stays_shared_when_it_moves)
     ck_assert_uint_eq(view_find(view, heapd_share(heap, block))->requested, 5000);
 }
 
+TEST(a_shared_block_too_large_for_the_daemon_to_move_is_moved_by_the_library)
+{
+    fixture_configure("[quotas]\nclient-quota = 100M\n");
+
+    char *block = heapd_resolve(heap, share_text(heap, MIB(40), "large"));
+    must_malloc(heap, MIB(1));
+    assert_refused(heapd_realloc(heap, block, MIB(60)), HEAPD_E_QUOTA);
+    ck_assert_str_eq(heapd_realloc(heap, block, MIB(50)), "large");
+
+    const struct view *view = view_of(heap);
+    ck_assert_uint_eq(view->summary.requested_bytes, MIB(51));
+    ck_assert_uint_ne(view->blocks[view->summary.block_count - 2].ref, 0);
+}
+
 TEST(whoever_grows_an_orphan_pays_for_it)
 {
     struct peer creator = peer_open(HEAP, 0);

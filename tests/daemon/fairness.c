@@ -66,6 +66,34 @@ TEST(a_flood_of_snapshots_gets_only_its_share)
     wire_free(wire);
 }
 
+TEST(a_large_snapshot_is_of_one_moment_and_may_be_abandoned)
+{
+    static uint64_t sizes[MAX_BATCH];
+    struct wire *wire = wire_open();
+    Heapd__AllocateBatch batch = HEAPD__ALLOCATE_BATCH__INIT;
+    Heapd__TakeSnapshot take = HEAPD__TAKE_SNAPSHOT__INIT;
+
+    for (size_t i = 0; i < MAX_BATCH; i++)
+        sizes[i] = 1 + i % 100;
+    batch.heap = take.heap = wire->heap;
+    batch.n_sizes = MAX_BATCH;
+    batch.sizes = sizes;
+    take.capacity = UINT64_MAX;
+    for (int i = 0; i < 100; i++)
+        wire_call(wire, HEAPD__REQUEST__BODY_ALLOCATE_BATCH, &batch);
+
+    uint64_t id = wire_put(wire, HEAPD__REQUEST__BODY_SNAPSHOT, &take);
+    wire_put(wire, HEAPD__REQUEST__BODY_ALLOCATE_BATCH, &batch);
+    ck_assert_uint_eq(wire_reply(wire).snapshot->live_blocks, 100ULL * MAX_BATCH);
+    ck_assert_uint_eq(wire_reply(wire).id, id + 1);
+    ck_assert_uint_eq(view_of(heap)->summary.live_blocks, 101ULL * MAX_BATCH);
+
+    wire_put(wire, HEAPD__REQUEST__BODY_SNAPSHOT, &take);
+    wire_flush(wire);
+    wire_free(wire);
+    WAIT_UNTIL(summary_of(heap).live_blocks == 0);
+}
+
 TEST(descriptors_cannot_be_left_to_pile_up)
 {
     struct wire *wire = wire_open();
