@@ -1,8 +1,8 @@
 /* Adaptive polling, for both ends of the socket.
  *
  * Waking a sleeper on another core costs far more than a request does, so a side that expects a
- * message soon polls for it first. Where that does not pay (the peer is slow, or needs this very
- * core), each failure doubles the number of waits that go straight to sleep.
+ * message soon polls for it first. Where that does not pay (the peer is slow, or the cores are
+ * busy), each failure doubles the number of waits that go straight to sleep.
  *
  *     if (spin_begin(&spin))
  *         while (!ready() && spin_continue(&spin))
@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
@@ -48,9 +49,10 @@ static inline bool spin_begin(struct spin *spin)
     return true;
 }
 
-/* After a poll that found nothing: whether to poll again. */
+/* After a poll that found nothing: whether to poll again. The peer may be waiting for this core. */
 static inline bool spin_continue(struct spin *spin)
 {
+    sched_yield();
     if (clock_ns(CLOCK_MONOTONIC) < spin->deadline)
         return true;
     spin->skips = spin->penalty;
