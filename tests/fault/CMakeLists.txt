@@ -18,9 +18,10 @@ target_link_options(fault_support INTERFACE ${wraps} LINKER:--undefined=fault_ne
 add_library(fault_wire STATIC wire.c scribbler.c)
 target_link_libraries(fault_wire PUBLIC heapd_proto test_support)
 
-heapd_add_test(fault_load kills.c scribble.c load.c load_thread.c
+heapd_add_test(fault_load kills.c scribble.c load.c load_guest.c load_thread.c
     LIBRARIES fault_support fault_wire NEEDS heapd faulty_heapd)
-heapd_add_test(fault restart.c exhaustion.c recall.c LIBRARIES fault_support NEEDS heapd)
+heapd_add_test(fault restart.c exhaustion.c recall.c scribble_space.c
+    LIBRARIES fault_support fault_wire NEEDS heapd)
 heapd_add_test(fault_sweep sweep.c script.c LIBRARIES fault_support NEEDS faulty_heapd)
 
 add_library(fault_embedded STATIC embedded.c)

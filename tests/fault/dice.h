@@ -27,7 +27,7 @@ static inline uint64_t dice_number(struct dice *dice)
     if (shape < 64)
         return number;
     if (shape < 160)
-        return number << shape % 20;
+        return number << shape % 28;
     if (shape < 224)
         return (number << shape % 64) - 1;
     for (unsigned i = 0; i < shape % 8; i++)

@@ -51,9 +51,9 @@ static void client_check(const struct client *client)
     uint64_t bytes = 0;
 
     LIST_FOREACH (attachment, &client->attachments, of_client)
-        bytes += attachment_owner(attachment)->account.bytes + attachment->debts.bytes;
-    /* The rest is guest pages. */
-    assert(bytes <= client->account.bytes && client->account.bytes <= client->user->account.bytes);
+        bytes += attachment_owner(attachment)->account.bytes + attachment->debts.bytes +
+                 attachment->guests.bytes;
+    assert(bytes == client->account.bytes && client->account.bytes <= client->user->account.bytes);
 }
 
 void embedded_check(void)

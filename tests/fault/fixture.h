@@ -16,6 +16,11 @@
 /* The result of a call that gives a pointer or a ref. */
 #define RESULT_OF(call) ((call) ? 0 : heapd_last_error())
 
+enum {
+    GUEST_TEXT = 0x100000,
+    GUEST_HEAP = 0x8000000
+};
+
 extern struct test_daemon *service;
 /* A client that stays through the test, to look at the others. */
 extern heapd_client *observer;

@@ -49,10 +49,11 @@ static void reply_remember(const Heapd__Reply *reply)
             field_remember(&body->descriptor->fields[i], (const char *)body);
 }
 
-/* "refs" goes with "ref". */
-static bool names_match(const char *a, const char *b)
+/* "refs" goes with "ref", and "other_space" with "space". A guest's call answers with a "value". */
+static bool names_match(const char *given, const char *wanted)
 {
-    return strncmp(a, b, strlen(a) < strlen(b) ? strlen(a) : strlen(b)) == 0;
+    return strstr(given, wanted) || strstr(wanted, given) ||
+           (strcmp(given, "value") == 0 && strstr("address source handle bank", wanted));
 }
 
 static uint64_t number_choose(const ProtobufCFieldDescriptor *field, struct dice *dice)
@@ -180,8 +181,29 @@ static void wire_start(struct wire *wire)
     embedded_connect(wire);
     wire_hello(wire, 0);
     reply_remember(&wire->reply);
-    wire_open(wire, "a", 1 << 20);
+    wire_open(wire, "a", 0);
     reply_remember(&wire->reply);
+}
+
+/* A space needs so many of its fields to be right that it gets a step of its own. */
+static void space_request_put(struct buffer *out, struct dice *dice)
+{
+    Heapd__Request request = HEAPD__REQUEST__INIT;
+    Heapd__CreateSpace create = HEAPD__CREATE_SPACE__INIT;
+    unsigned choice = dice_byte(dice);
+
+    create.heap = (uint32_t)number_choose(&create.base.descriptor->fields[0], dice);
+    create.name = (ProtobufCBinaryData){1, (uint8_t *)&"abcd"[choice >> 6]};
+    create.profile = (Heapd__Profile)(choice & 3);
+    create.ownerless = (choice & 4) != 0;
+    create.keep = (choice & 8) != 0;
+    if (create.profile != HEAPD__PROFILE__PROFILE_CUSTOM) {
+        create.text_address = 0x100000;
+        create.text_size = 0x1000;
+    }
+    request.body_case = HEAPD__REQUEST__BODY_CREATE_SPACE;
+    request.create_space = &create;
+    REQUIRE(frame_put(out, &request.base));
 }
 
 static void step(struct dice *dice)
@@ -195,6 +217,8 @@ static void step(struct dice *dice)
         embedded_connect(wire);
     } else if (choice % 64 >= 60) {
         raw_put(&out, dice);
+    } else if (choice % 64 >= 56) {
+        space_request_put(&out, dice);
     } else {
         request_put(&out, dice);
     }
@@ -210,7 +234,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct dice dice = {data, size};
 
-    memory_count = 0;
+    memories[0] = (struct memory){"address", 0x8000000};
+    memories[1] = (struct memory){"size", 0x1000};
+    memory_count = 2;
     for (int i = WIRES - 1; i >= 0; i--)
         wire_start(&wires[i]);
     while (dice.left > 0)

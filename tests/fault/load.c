@@ -67,8 +67,11 @@ static void worker_audit(struct load_thread *threads)
     heapd_heap *heap = threads->heap;
     uint32_t id = status_of(client).client_id;
     uint64_t count = 0;
+    uint64_t guest_bytes = 0;
 
     MUST(heapd_sync(client));
+    for (int i = 0; i < THREADS; i++)
+        guest_bytes += threads[i].guest.used;
     for (int i = 0; i < THREADS * THREAD_BLOCKS; i++) {
         const struct owned *owned = &threads[i / THREAD_BLOCKS].blocks[i % THREAD_BLOCKS];
 
@@ -80,7 +83,7 @@ static void worker_audit(struct load_thread *threads)
     }
     /* What it left behind at a close goes by a chore, and others free what it has shared. */
     WAIT_UNTIL(unshared_blocks_of(heap, id) == count);
-    WAIT_UNTIL(status_of(client).charged == bytes_owned_in(heap, id));
+    WAIT_UNTIL(status_of(client).charged == bytes_owned_in(heap, id) + guest_bytes);
     REQUIRE(status_of(client).charged <= QUOTA && bytes_held_by(client, id) == 0);
     threads->load->audits++;
 }

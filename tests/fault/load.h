@@ -1,6 +1,6 @@
-/* A checked load: processes of several threads that use one heap in every way, close to their
- * quotas, and hand blocks to each other. Each knows what it should have, and ends with a message
- * when a byte, a block, a charge or a result differs. */
+/* A checked load: processes of several threads that use one heap in every way, and guest spaces,
+ * close to their quotas, and hand blocks to each other. Each knows what it should have, and ends
+ * with a message when a byte, a block, a charge or a result differs. */
 #pragma once
 
 #include <stdatomic.h>

@@ -6,8 +6,7 @@
 
 const char *const load_names[LOAD_NAMES] = {"red", "green", "blue"};
 
-/* The quota may refuse; nothing else may. */
-static bool admitted(struct load_thread *thread, int error)
+bool load_admitted(struct load_thread *thread, int error)
 {
     if (error != HEAPD_E_QUOTA)
         MUST(error);
@@ -38,7 +37,7 @@ static void step_allocate(struct load_thread *thread, struct owned *owned)
                                ? heapd_aligned_alloc(thread->heap, way == 1 ? 64 : 4096, size)
                                : heapd_malloc(thread->heap, size);
 
-    if (!admitted(thread, RESULT_OF(block)))
+    if (!load_admitted(thread, RESULT_OF(block)))
         return;
     REQUIRE(way != 0 || (block[0] == 0 && block[size - 1] == 0));
     owned_set(thread, owned, block, size);
@@ -56,7 +55,7 @@ static void step_reallocate(struct load_thread *thread, struct owned *owned)
     size_t size = size_choose(&thread->rng);
     void *block = heapd_realloc(thread->heap, owned->block, size);
 
-    if (!admitted(thread, RESULT_OF(block)))
+    if (!load_admitted(thread, RESULT_OF(block)))
         return;
     pattern_expect(block, size < owned->size ? size : owned->size, owned->tag);
     owned_set(thread, owned, block, size);
@@ -66,7 +65,7 @@ static void received_hold_and_free(struct load_thread *thread, heapd_ref ref)
 {
     void *block;
     size_t size;
-    bool held = admitted(thread, heapd_hold(thread->heap, ref, &block, &size));
+    bool held = load_admitted(thread, heapd_hold(thread->heap, ref, &block, &size));
 
     MUST(heapd_ref_free(thread->heap, ref));
     if (held) {
@@ -83,7 +82,7 @@ static void received_grow_and_free(struct load_thread *thread, heapd_ref ref)
     heapd_block grown;
 
     MUST(heapd_ref_query(thread->heap, ref, &old));
-    if (admitted(thread, heapd_ref_realloc(thread->heap, ref, old.requested + 500, &grown)))
+    if (load_admitted(thread, heapd_ref_realloc(thread->heap, ref, old.requested + 500, &grown)))
         ref = grown.ref;
 
     void *block = heapd_resolve(thread->heap, ref);
@@ -126,7 +125,8 @@ static void step_look_up(struct load_thread *thread)
     void *block;
     size_t size;
 
-    if (!admitted(thread, heapd_lookup(thread->heap, name_choose(thread), &ref, &block, &size)))
+    if (!load_admitted(thread,
+                       heapd_lookup(thread->heap, name_choose(thread), &ref, &block, &size)))
         return;
     pattern_expect(block, size, pattern_tag(block));
     MUST(heapd_release(thread->heap, ref));
@@ -146,7 +146,7 @@ static void step_visit_own_heap(struct load_thread *thread)
     unique_name(thread, name);
     heapd_heap *heap = heap_open(thread->client, name, HEAPD_EXCLUSIVE | debug);
     for (int i = 0; i < 3; i++)
-        blocks += admitted(thread, RESULT_OF(heapd_malloc(heap, size_choose(&thread->rng))));
+        blocks += load_admitted(thread, RESULT_OF(heapd_malloc(heap, size_choose(&thread->rng))));
     REQUIRE(live_blocks_in(heap) == blocks);
     heapd_close(heap);
 }
@@ -161,7 +161,9 @@ void load_step(struct load_thread *thread)
         return;
     }
     pattern_expect(owned->block, owned->size, owned->tag);
-    if (choice < 70)
+    if (choice < 20)
+        load_guest_step(thread);
+    else if (choice < 75)
         step_free(thread, owned);
     else if (choice < 110)
         step_reallocate(thread, owned);

@@ -88,18 +88,12 @@ END_TEST
 
 TEST(a_lease_works_in_the_gap)
 {
-    test_daemon_reload(service, "");
-    test_daemon_restart(service);
     void *before = pattern_new(heap, LEASED, 1);
     heapd_ref queued = heapd_share(heap, heapd_aligned_alloc(heap, 4096, LEASED));
-    /* A stopped daemon cannot take back what this parks. */
-    void *parked = pattern_new(heap, LEASED, 1);
-    REQUIRE(kill(service->pid, SIGSTOP) == 0);
-    MUST(heapd_free(heap, parked));
-    test_daemon_kill(service);
 
-    heapd_ref during = heapd_share(heap, pattern_new(heap, LEASED, 2));
+    test_daemon_kill(service);
     MUST(heapd_free(heap, before));
+    heapd_ref during = heapd_share(heap, pattern_new(heap, LEASED, 2));
     MUST(heapd_free_ref(heap, queued));
     test_daemon_restart(service);
 

@@ -20,6 +20,7 @@ enum {
 static heapd_client *client;
 static heapd_heap *heap, *view;
 static heapd_watch *watch;
+static heapd_space *space, *tool;
 static void *small, *shrunk, *large;
 static heapd_block transferred;
 static heapd_ref published;
@@ -171,6 +172,72 @@ static int snapshot(void)
     return error;
 }
 
+static int create_space(void)
+{
+    heapd_space_options options = {.struct_size = sizeof(options),
+                                   .text = {GUEST_TEXT, HEAPD_PAGE_SIZE}};
+
+    return heapd_space_create(client, "game", &options, &space);
+}
+
+/* It comes after the changes of the map, since one that it cannot follow fails and yet stands. */
+static int make_arena(void)
+{
+    uint8_t *arena;
+
+    return heapd_arena(space, &arena);
+}
+
+static int control(uint32_t operation, uint32_t permissions)
+{
+    heapd_answer answer = {0};
+    int error = heapd_control_memory(space, operation, GUEST_HEAP, 0, HEAPD_PAGE_SIZE, permissions,
+                                     &answer);
+
+    REQUIRE(answer.result == 0);
+    return error;
+}
+
+static int allocate_page(void)
+{
+    return control(HEAPD_OP_ALLOC, HEAPD_PERM_READ | HEAPD_PERM_WRITE);
+}
+
+static int attach_tool(void)
+{
+    return heapd_space_attach(client, "game", 0, &tool);
+}
+
+static int write_as_tool(void)
+{
+    return heapd_store32(tool, GUEST_HEAP, SMALL);
+}
+
+static int end_frame(void)
+{
+    return heapd_frame(space);
+}
+
+static int read_as_owner(void)
+{
+    uint32_t value;
+    int error = heapd_load32(space, GUEST_HEAP, &value);
+
+    REQUIRE(error || value == SMALL);
+    return error;
+}
+
+static int free_page(void)
+{
+    return control(HEAPD_OP_FREE, 0);
+}
+
+static int close_space(void)
+{
+    heapd_space_close(space);
+    return 0;
+}
+
 static int release(void)
 {
     return heapd_release(view, published);
@@ -221,8 +288,11 @@ const struct script_step script_steps[] = {
     STEP(allocate_most), STEP(shrink), STEP(allocate_large), STEP(allocate_small), STEP(grow),
     STEP(allocate_by_ref), STEP(write_by_ref), STEP(move_by_ref), STEP(read_by_ref),
     STEP(watch_name), STEP(publish), STEP(wait_for_change), STEP(look_up), STEP(replace),
-    STEP(list_names), STEP(list_all), STEP(snapshot), STEP(release),
-    STEP(queue_free), STEP(trim), STEP(free_shrunk), STEP(sync_frees),
+    STEP(list_names), STEP(list_all), STEP(snapshot),
+    STEP(create_space), STEP(allocate_page), STEP(attach_tool),
+    STEP(write_as_tool), STEP(end_frame), STEP(read_as_owner), STEP(free_page), STEP(make_arena),
+    STEP(close_space),
+    STEP(release), STEP(queue_free), STEP(trim), STEP(free_shrunk), STEP(sync_frees),
     STEP(close_heap), STEP(destroy_heap), STEP(disconnect),
 };
 // clang-format on

@@ -55,17 +55,23 @@ static uint64_t heap_picture(const heapd_heap_info *info)
     return picture + count;
 }
 
-/* A digest of the clients, heaps, blocks, holds and names. It leaves out where blocks lie and what
- * is parked, since the library may do without a lease. */
+/* A digest of the clients, heaps, blocks, holds, names and spaces. It leaves out where blocks lie
+ * and what is parked, since the library may do without a lease. */
 static uint64_t picture_take(void)
 {
     heapd_listing *listing;
+    heapd_space_info *spaces;
+    size_t count;
 
     MUST(heapd_list(observer, &listing));
     uint64_t picture = mix(listing->client_count, listing->heap_count, listing->attachment_count);
     for (size_t i = 0; i < listing->heap_count; i++)
         picture += heap_picture(&listing->heaps[i]);
     free(listing);
+    MUST(heapd_list_spaces(observer, &spaces, &count));
+    for (size_t i = 0; i < count; i++)
+        picture += mix(spaces[i].used, spaces[i].generation, spaces[i].requests);
+    free(spaces);
     return picture;
 }
 
