@@ -7,7 +7,7 @@
 #include "client/error.h"
 #include "client/space.h"
 
-const unsigned char checkpoint_zero_page[HEAPD_PAGE_SIZE];
+_Alignas(max_align_t) const unsigned char checkpoint_zero_page[HEAPD_PAGE_SIZE];
 
 static int out_of_memory(void)
 {

@@ -23,6 +23,8 @@ struct heapd_checkpoint {
     uint32_t page_count;
     uint32_t own_page_count; /* that it did not share with its base */
     uint64_t frame;
+    const void *origin;  /* where its space was mapped; only ever compared */
+    uint64_t generation; /* of that space's map */
     struct space_description description;
     size_t state_size, blob_size;
     unsigned char *blob;
@@ -43,7 +45,7 @@ void checkpoint_finish(heapd_checkpoint *checkpoint);
 /* The bytes that it takes besides its pages. */
 uint64_t checkpoint_overhead(const heapd_checkpoint *checkpoint);
 
-extern const unsigned char checkpoint_zero_page[HEAPD_PAGE_SIZE];
+extern _Alignas(max_align_t) const unsigned char checkpoint_zero_page[HEAPD_PAGE_SIZE];
 
 /* Looks pages up in ascending order, in constant time for each. */
 struct page_cursor {

@@ -15,87 +15,120 @@ enum {
     SAVE_ATTEMPTS = 4
 };
 
-/* Gives a frozen space's pages, asked for in ascending order. It never touches a hole, because
- * reading one through the mapping would make it resident. */
-struct live_cursor {
+/* Walks a frozen space's pages, in ascending order, beside those of a checkpoint. It does not touch
+ * a hole, because reading one through the mapping would make it resident. */
+struct walk {
     const struct space_capture *capture;
     struct range_cursor used;
-    off_t data_start, data_end; /* the present or next stretch of the memfd that has pages */
+    struct page_cursor cursor;
+    bool may_touch_saved;     /* where the checkpoint has a page, there is no need to ask */
+    off_t hole_end, data_end; /* in the memfd, as far as it has been asked */
+    const unsigned char *live, *saved; /* the present page; either may be checkpoint_zero_page */
 };
 
-static struct live_cursor live_cursor_start(const struct space_capture *capture)
+static struct walk walk_start(const struct space_capture *capture,
+                              const heapd_checkpoint *checkpoint, bool may_touch_saved)
 {
-    return (struct live_cursor){.capture = capture,
-                                .used = {capture->ranges, capture->range_count}};
+    return (struct walk){.capture = capture,
+                         .used = {capture->ranges, capture->range_count},
+                         .cursor = page_cursor_start(checkpoint),
+                         .may_touch_saved = may_touch_saved};
 }
 
-/* If the kernel will not say, everything counts as data. */
-static void live_cursor_seek(struct live_cursor *cursor, off_t offset)
+/* If the kernel will not say, it is data. */
+static bool walk_is_hole(struct walk *walk, off_t offset)
 {
-    off_t start = lseek(cursor->capture->fd, offset, SEEK_DATA);
+    if (offset < walk->hole_end || offset < walk->data_end)
+        return offset < walk->hole_end;
 
-    if (start < 0) {
-        cursor->data_start = errno == ENXIO ? INT64_MAX : offset;
-        cursor->data_end = INT64_MAX;
-        return;
+    off_t data = lseek(walk->capture->fd, offset, SEEK_DATA);
+
+    walk->hole_end = data < 0 && errno == ENXIO ? INT64_MAX : data;
+    if (offset >= walk->hole_end)
+        walk->data_end = lseek(walk->capture->fd, offset, SEEK_HOLE);
+    return offset < walk->hole_end;
+}
+
+typedef uint64_t lanes __attribute__((vector_size(16), may_alias));
+
+/* Faster than memcmp here, because it fetches the next pair of pages meanwhile: saved pages lie
+ * scattered, and the processor cannot guess where. A prefetch never faults a page in. */
+static bool pages_equal(const unsigned char *live, const unsigned char *saved,
+                        const unsigned char *next_saved)
+{
+    lanes difference = {0};
+
+    for (size_t line = 0; line < HEAPD_PAGE_SIZE; line += 4 * sizeof(lanes)) {
+        const lanes *a = (const lanes *)(live + line);
+        const lanes *b = (const lanes *)(saved + line);
+
+        __builtin_prefetch(live + HEAPD_PAGE_SIZE + line);
+        __builtin_prefetch(next_saved + line);
+        difference |= (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]);
     }
-    cursor->data_start = start;
-    cursor->data_end = lseek(cursor->capture->fd, start, SEEK_HOLE);
+    return (difference[0] | difference[1]) == 0;
 }
 
-static const unsigned char *live_cursor_find(struct live_cursor *cursor, uint32_t page)
+/* Moves to a page, and tells whether the space and the checkpoint agree on it. */
+static bool walk_compare(struct walk *walk, uint32_t page)
 {
     uint64_t distance = (uint64_t)page * HEAPD_PAGE_SIZE;
-    off_t offset = (off_t)(cursor->capture->fd_offset + distance);
 
-    if (!range_cursor_holds(&cursor->used, page))
-        return checkpoint_zero_page;
-    if (offset >= cursor->data_end)
-        live_cursor_seek(cursor, offset);
-    return offset < cursor->data_start ? checkpoint_zero_page : cursor->capture->backing + distance;
+    walk->saved = page_cursor_find(&walk->cursor, page);
+
+    bool may_touch = walk->may_touch_saved && walk->saved != checkpoint_zero_page;
+    bool has_data =
+        range_cursor_holds(&walk->used, page) &&
+        (may_touch || !walk_is_hole(walk, (off_t)(walk->capture->fd_offset + distance)));
+
+    walk->live = has_data ? walk->capture->backing + distance : checkpoint_zero_page;
+    return walk->live == walk->saved ||
+           pages_equal(walk->live, walk->saved, page_cursor_find(&walk->cursor, page + 1));
 }
 
-static bool pages_equal(const unsigned char *live, const unsigned char *saved)
+static int page_save(heapd_checkpoint *checkpoint, struct walk *walk, uint32_t page)
 {
-    return live == saved || memcmp(live, saved, HEAPD_PAGE_SIZE) == 0;
-}
+    bool same = walk_compare(walk, page);
 
-static int page_save(heapd_checkpoint *checkpoint, uint32_t page, const unsigned char *live,
-                     const unsigned char *before)
-{
-    if (before != checkpoint_zero_page && pages_equal(live, before))
-        return checkpoint_share_page(checkpoint, page, before);
-    if (pages_equal(live, checkpoint_zero_page))
+    if (same && walk->saved != checkpoint_zero_page)
+        return checkpoint_share_page(checkpoint, page, walk->saved);
+    if (same || memcmp(walk->live, checkpoint_zero_page, HEAPD_PAGE_SIZE) == 0)
         return 0;
-    return checkpoint_copy_page(checkpoint, page, live);
+    return checkpoint_copy_page(checkpoint, page, walk->live);
 }
 
 static int pages_save(heapd_checkpoint *checkpoint, const struct space_capture *capture,
                       const heapd_checkpoint *base)
 {
-    struct live_cursor live = live_cursor_start(capture);
-    struct page_cursor before = page_cursor_start(base);
+    /* Only a change of the map turns a page with data into a hole. */
+    bool same_map =
+        base && base->origin == checkpoint->origin && base->generation == checkpoint->generation;
+    struct walk walk = walk_start(capture, base, same_map);
     int error = 0;
 
     for (size_t i = 0; i < capture->range_count; i++) {
         struct space_range range = capture->ranges[i];
 
         for (uint32_t page = range.first; page < range.first + range.count && !error; page++)
-            error = page_save(checkpoint, page, live_cursor_find(&live, page),
-                              page_cursor_find(&before, page));
+            error = page_save(checkpoint, &walk, page);
     }
     return error;
 }
 
 /* Sets `*checkpoint` as soon as there is one to free. */
-static int capture_save(const struct space_capture *capture, const heapd_checkpoint *base,
-                        heapd_checkpoint **checkpoint)
+static int capture_save(heapd_space *space, const struct space_capture *capture,
+                        const heapd_checkpoint *base, heapd_checkpoint **checkpoint)
 {
-    int error = checkpoint_new(base, capture->state_size, capture->blob_size, checkpoint);
+    heapd_space_info info;
+    int error = heapd_space_get_info(space, &info);
 
+    if (!error)
+        error = checkpoint_new(base, capture->state_size, capture->blob_size, checkpoint);
     if (error)
         return error;
     (*checkpoint)->frame = capture->frame;
+    (*checkpoint)->origin = capture->backing;
+    (*checkpoint)->generation = info.generation;
     memcpy((*checkpoint)->state, capture->state, capture->state_size);
     if (capture->blob_size > 0)
         memcpy((*checkpoint)->blob, capture->blob, capture->blob_size);
@@ -114,7 +147,7 @@ static int save_attempt(heapd_space *space, const heapd_checkpoint *base, int ti
 
     if (error)
         return error;
-    error = capture_save(&capture, base, &saved);
+    error = capture_save(space, &capture, base, &saved);
 
     int thaw_error = space_thaw(space);
 
@@ -145,19 +178,16 @@ int heapd_checkpoint_save(heapd_space *space, const heapd_checkpoint *base, int 
 static size_t pages_differing(const heapd_checkpoint *checkpoint,
                               const struct space_capture *capture, struct space_page *pages)
 {
-    struct live_cursor live = live_cursor_start(capture);
-    struct page_cursor saved = page_cursor_start(checkpoint);
+    /* A hole under a saved page is about to be filled anyway. */
+    struct walk walk = walk_start(capture, checkpoint, true);
     size_t count = 0;
 
     for (size_t i = 0; i < checkpoint->description.range_count; i++) {
         struct space_range range = checkpoint->description.ranges[i];
 
-        for (uint32_t page = range.first; page < range.first + range.count; page++) {
-            const unsigned char *bytes = page_cursor_find(&saved, page);
-
-            if (!pages_equal(live_cursor_find(&live, page), bytes))
-                pages[count++] = (struct space_page){page, bytes};
-        }
+        for (uint32_t page = range.first; page < range.first + range.count; page++)
+            if (!walk_compare(&walk, page))
+                pages[count++] = (struct space_page){page, walk.saved};
     }
     return count;
 }

@@ -16,7 +16,9 @@
 
 enum {
     SLAB_PAGES = 512,
-    SLAB_SIZE = SLAB_PAGES * HEAPD_PAGE_SIZE
+    SLAB_SIZE = SLAB_PAGES * HEAPD_PAGE_SIZE,
+    /* A full ring empties slabs as fast as it fills them, and a new one must be cleared. */
+    MAX_SPARE_SLABS = 8,
 };
 
 struct slab {
@@ -33,6 +35,8 @@ struct page_store {
     atomic_size_t page_count;
     pthread_mutex_t lock;
     LIST_HEAD(, slab) roomy;
+    struct slab *spares[MAX_SPARE_SLABS]; /* empty */
+    size_t spare_count;
 };
 
 /* Aligned to its size, so that a page finds its slab by masking. */
@@ -83,6 +87,8 @@ struct page_store *page_store_ref(struct page_store *store)
 void page_store_unref(struct page_store *store)
 {
     if (store && --store->references == 0) {
+        while (store->spare_count > 0)
+            munmap(store->spares[--store->spare_count], SLAB_SIZE);
         pthread_mutex_destroy(&store->lock);
         free(store);
     }
@@ -104,7 +110,8 @@ unsigned char *page_store_take(struct page_store *store)
 
     if (!slab) {
         /* A small guest should not cost a huge page. */
-        slab = slab_new(store->page_count > 0);
+        slab = store->spare_count > 0 ? store->spares[--store->spare_count]
+                                      : slab_new(store->page_count > 0);
         if (!slab)
             return NULL;
         LIST_INSERT_HEAD(&store->roomy, slab, link);
@@ -140,7 +147,10 @@ void page_store_release(struct page_store *store, const unsigned char *pages, ui
         LIST_INSERT_HEAD(&store->roomy, slab, link);
     if (slab->free_count == SLAB_PAGES - 1) {
         LIST_REMOVE(slab, link);
-        munmap(slab, SLAB_SIZE);
+        if (store->spare_count < MAX_SPARE_SLABS)
+            store->spares[store->spare_count++] = slab;
+        else
+            munmap(slab, SLAB_SIZE);
     }
 }
 

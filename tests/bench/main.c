@@ -40,14 +40,21 @@ static const struct group *group_find(const char *argument)
     return NULL;
 }
 
-static void group_run(const char *argument)
+/* In a process of its own, so that it inherits no memory from another group. */
+static bool group_run(const char *argument)
 {
     const struct group *group = group_find(argument);
     const char *colon = strchr(argument, ':');
+    pid_t child = process_fork();
 
-    wanted_prefix = colon ? colon + 1 : "";
-    report_table(group->title);
-    group->run();
+    if (child == 0) {
+        wanted_prefix = colon ? colon + 1 : "";
+        report_table(group->title);
+        group->run();
+        report_summary();
+        exit(0);
+    }
+    return process_wait(child) == 0;
 }
 
 static void usage_print(FILE *out)
@@ -62,6 +69,7 @@ static void usage_print(FILE *out)
 int main(int argc, char **argv)
 {
     struct rlimit files;
+    bool all_ran = true;
 
     for (int i = 1; i < argc; i++) {
         bool help = strcmp(argv[i], "--help") == 0;
@@ -76,10 +84,9 @@ int main(int argc, char **argv)
     MUST(setrlimit(RLIMIT_NOFILE, &files) == 0);
 
     for (int i = 1; i < argc; i++)
-        group_run(argv[i]);
+        all_ran &= group_run(argv[i]);
     for (size_t i = 0; argc == 1 && i < COUNT_OF(groups); i++)
         if (!groups[i].only_if_named)
-            group_run(groups[i].name);
-    report_summary();
-    return 0;
+            all_ran &= group_run(groups[i].name);
+    return all_ran ? 0 : 1;
 }

@@ -115,7 +115,8 @@ void report_figure(const char *work, struct figure ours)
 
 void report_summary(void)
 {
-    printf("\n%u targets met, %u missed.\n", targets_met, targets_missed);
+    if (targets_met + targets_missed > 0)
+        printf("\nTargets: %u met, %u missed.\n", targets_met, targets_missed);
 }
 
 const char *label(const char *format, ...)

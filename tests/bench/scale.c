@@ -111,11 +111,13 @@ static void report_large_requests(void)
     heapd_checkpoint *checkpoint = NULL;
     heapd_block block;
 
-    MUST(heapd_ref_alloc(heap, 60 * MIB, 0, false, &block) == 0);
-    memset(heapd_resolve(heap, block.ref), 1, 60 * MIB);
+    MUST(heapd_ref_alloc(heap, 31 * MIB, 0, false, &block) == 0);
+    memset(heapd_resolve(heap, block.ref), 1, 31 * MIB);
     bench_fill(heap, 1, true);
-    REPORT_STALL("realloc by request that moves 60 MiB",
-                 MUST(heapd_ref_realloc(heap, block.ref, 62 * MIB, &block) == 0));
+    REPORT_STALL("realloc by request that moves 31 MiB",
+                 MUST(heapd_ref_realloc(heap, block.ref, 60 * MIB, &block) == 0));
+    memset(heapd_resolve(heap, block.ref), 1, 60 * MIB);
+    MUST(heapd_ref_free(heap, block.ref) == 0);
     REPORT_STALL("60 MiB zeroed by request, over used pages",
                  MUST(heapd_ref_alloc(heap, 60 * MIB, 0, true, &block) == 0));
     REPORT_STALL("destroy of that heap", heapd_close(heap); MUST(heapd_destroy(own, "big") == 0));
@@ -215,13 +217,12 @@ static void report_million_shared(void)
 void bench_scale(void)
 {
     probe = measure_shared(sizeof *probe);
-    snapshot_blocks = malloc(SNAPSHOT_ROOM * sizeof *snapshot_blocks);
-    MUST(snapshot_blocks);
+    snapshot_blocks = measure_shared(SNAPSHOT_ROOM * sizeof *snapshot_blocks);
     part_run("leased", report_million_leased);
     part_run("shared", report_million_shared);
     part_run("reclaim", report_reclaim);
     part_run("clients", report_thousand_clients);
     part_run("large", report_large_requests);
-    free(snapshot_blocks);
+    munmap(snapshot_blocks, SNAPSHOT_ROOM * sizeof *snapshot_blocks);
     munmap(probe, sizeof *probe);
 }

@@ -25,15 +25,17 @@ static double memcpy_time(void)
     return TIME_ONCE(memcpy(copy, guest.host, guest.size); KEEP(copy));
 }
 
-/* One byte at a random place in each of so many different pages: the comparison cannot stop early
- * as it could if whole pages changed. */
+/* Whether other pages change each time, which scatters a checkpoint's pages in memory. */
+static bool changes_wander;
+
+/* One byte at a random place in each of so many different pages. */
 static void guest_change(void)
 {
     static uint64_t random = 1;
     uint32_t stride = guest.size / HEAPD_PAGE_SIZE / CHANGED_PAGES * HEAPD_PAGE_SIZE;
 
     for (uint32_t i = 0; i < CHANGED_PAGES; i++)
-        guest.host[i * stride + random_below(&random, stride)]++;
+        guest.host[i * stride + random_below(&random, changes_wander ? stride : HEAPD_PAGE_SIZE)]++;
 }
 
 static double push_time(heapd_rewind *ring)
@@ -48,20 +50,30 @@ static double rewind_time(heapd_rewind *ring)
     return TIME_ONCE(MUST(heapd_rewind_restore(ring, 0, -1) == 0));
 }
 
+static void report_full_ring(heapd_rewind *ring, const char *who, bool wander)
+{
+    const char *which = wander ? "other" : "the same";
+
+    changes_wander = wander;
+    for (int i = 0; i < 30; i++)
+        push_time(ring);
+    report_duel(label("%s checkpoint, ring full; %s 1,500 pages change each time", who, which),
+                "memcpy of the guest", DUEL(push_time(ring), memcpy_time()), AT_MOST(1.2));
+    report_duel(label("%s rewind of them", who), "memcpy of the guest",
+                DUEL(rewind_time(ring), memcpy_time()), AT_MOST(1.2));
+}
+
 static void report_ring(heapd_space *space, const char *who)
 {
     heapd_rewind *ring = NULL;
 
+    changes_wander = false;
     MUST(heapd_rewind_create(space, 128 * MIB, &ring) == 0);
     report_figure(label("%s first checkpoint", who), TIME(push_time(ring)));
-    report_duel(label("%s checkpoint of 1,500 changed pages", who), "memcpy of the guest",
-                DUEL(push_time(ring), memcpy_time()), AT_MOST(1.2));
-    for (int i = 0; i < 15; i++)
-        push_time(ring);
-    report_duel("the same, in a full ring", "memcpy of the guest",
-                DUEL(push_time(ring), memcpy_time()), AT_MOST(1.2));
-    report_duel(label("%s rewind of 1,500 changed pages", who), "memcpy of the guest",
-                DUEL(rewind_time(ring), memcpy_time()), AT_MOST(1.2));
+    report_duel(label("%s checkpoint of 1,500 changed pages, into new memory", who),
+                "memcpy of the guest", DUEL(push_time(ring), memcpy_time()), AT_MOST(1.2));
+    report_full_ring(ring, who, false);
+    report_full_ring(ring, who, true);
     heapd_rewind_free(ring);
 }
 
@@ -84,7 +96,8 @@ static atomic_bool emulator_stops;
 
 static void *emulator_run(void *unused)
 {
-    while (!emulator_stops)
+    /* Frames come often, but leave the tool and the daemon their cores. */
+    for (; !emulator_stops; measure_sleep(50e-6))
         MUST(heapd_frame(guest.space) == 0);
     return unused;
 }
@@ -120,7 +133,9 @@ static pid_t scanmem_target_start(void)
     if (child == 0) {
         /* Where Yama restricts ptrace, this lets the benchmark's other children in. */
         prctl(PR_SET_PTRACER, getppid());
-        memcpy(copy, guest.host, guest.size);
+        copy = malloc(guest.size);
+        MUST(copy);
+        KEEP(memcpy(copy, guest.host, guest.size));
         *ready = true;
         for (;;)
             pause();
@@ -140,8 +155,9 @@ static double scanmem_time(pid_t target)
 
     const char *count = strstr(program.err, "we currently have ");
 
-    if (!count || strtol(count + strcspn(count, "0123456789"), NULL, 10) < NEEDLES)
-        test_fail("scanmem did not scan:\n%s", text_tail(program.err));
+    /* It may also find the number in this program's own code and stack. */
+    if (!count || strtol(count + strcspn(count, "0123456789"), NULL, 10) / NEEDLES != 1)
+        test_fail("scanmem did not scan exactly one guest:\n%s", text_tail(program.err));
     program_free(&program);
     free(pid);
     return elapsed;
@@ -201,8 +217,9 @@ void bench_tools(void)
     heapd_client *client = bench_connect(0);
 
     guest = bench_full_guest(client, "full", 0);
-    copy = malloc(guest.size);
-    MUST(copy);
+    /* A fork would make it copy-on-write, and the next memcpy ten times too slow. */
+    copy = mmap(NULL, guest.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    MUST(copy != MAP_FAILED && madvise(copy, guest.size, MADV_DONTFORK) == 0);
     memcpy_time();
     report_limit("heapd_frame with nobody waiting",
                  TIME(MEDIAN_OF(TIME_EACH(MUST(heapd_frame(guest.space) == 0)))), 20e-9);
@@ -213,7 +230,7 @@ void bench_tools(void)
     }
     if (bench_wants("scans"))
         report_scans(daemon);
-    free(copy);
+    munmap(copy, guest.size);
     heapd_disconnect(client);
     test_daemon_free(daemon);
 }

@@ -95,6 +95,25 @@ TEST(untouched_pages_stay_holes_through_saves_and_restores)
     heapd_checkpoint_free(first);
 }
 
+TEST(pages_that_were_freed_since_the_base_stay_holes)
+{
+    for (uint32_t page = 0; page < HEAP_PAGES; page++)
+        OK(heapd_store32(game.space, HEAP + page * PAGE, 1));
+    heapd_checkpoint *base = save(NULL);
+
+    ck_assert_uint_eq(control(game.space, HEAPD_OP_FREE, HEAP, HEAP_PAGES, 0), 0);
+    ck_assert_uint_eq(control(game.space, HEAPD_OP_ALLOC, HEAP, HEAP_PAGES, 3), 0);
+
+    uint64_t before = resident_bytes();
+    heapd_checkpoint *emptied = save(base);
+
+    ck_assert_uint_lt(before, HEAP_PAGES * PAGE);
+    ck_assert_uint_le(resident_bytes(), before + 16 * PAGE);
+    ck_assert_uint_eq(checkpoint_digest(emptied), space_digest(game.space));
+    heapd_checkpoint_free(emptied);
+    heapd_checkpoint_free(base);
+}
+
 TEST(aliases_are_stored_once_and_restored_as_aliases)
 {
     heapd_checkpoint *base = save(NULL);
