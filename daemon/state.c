@@ -17,6 +17,8 @@
 
 static_assert(sizeof(struct state_header) <= JOURNAL_OFFSET, "the header fits before the journal");
 
+__attribute__((weak)) void __lsan_register_root_region(const void *start, size_t size);
+
 struct state state;
 
 static bool state_is_readable(void)
@@ -100,11 +102,21 @@ static uint32_t *kept_serial(const struct table *table, uint32_t index)
     return (uint32_t *)(table->kept + index * table->kept_size);
 }
 
+/* Live rows point to allocated memory, and LeakSanitizer looks only where it is told to. */
+static void table_reach(struct table *table, uint32_t index)
+{
+    if (!__lsan_register_root_region || index < table->reached)
+        return;
+    table->reached = index < TABLE_ROWS / 2 ? 2 * index : TABLE_ROWS;
+    __lsan_register_root_region(table->live, table->reached * table->live_size);
+}
+
 static void *row_bind(struct table *table, uint32_t index)
 {
     unsigned char *row = table->live + index * table->live_size;
     void *kept = kept_serial(table, index);
 
+    table_reach(table, index);
     memset(row, 0, table->live_size);
     memcpy(row, &kept, sizeof(kept));
     return row;

@@ -77,7 +77,7 @@ struct table {
     size_t kept_size, live_size;
     unsigned char *kept, *live;
     uint32_t *spares;
-    uint32_t spare_count;
+    uint32_t spare_count, reached;
 };
 
 #define TABLE_INIT(table_number, kept_type, live_type)                                             \
