@@ -237,26 +237,25 @@ static int space_create_named(heapd_client *client, const char *name,
     return space_new(heap, id, !create.ownerless, space);
 }
 
-int heapd_space_create(heapd_client *client, const char *name, const heapd_space_options *given,
+int heapd_space_create(heapd_client *client, const char *name, const heapd_space_options *options,
                        heapd_space **space)
 {
-    heapd_space_options options;
+    heapd_space_options ours;
 
     if (!name || !space)
         return fail_missing(name ? "the place for the space" : "the name");
-    options_copy(&options, sizeof(options), given);
-    if (options.flags & ~(unsigned)SPACE_FLAGS)
-        return fail(HEAPD_E_INVALID, "flags %#x are unknown",
-                    options.flags & ~(unsigned)SPACE_FLAGS);
+    options_copy(&ours, sizeof(ours), options);
+    if (ours.flags & ~(unsigned)SPACE_FLAGS)
+        return fail(HEAPD_E_INVALID, "flags %#x are unknown", ours.flags & ~(unsigned)SPACE_FLAGS);
 
-    int error = space_create_named(client, name, &options, space);
+    int error = space_create_named(client, name, &ours, space);
     for (int number = 2;
-         error == HEAPD_E_EXISTS && (options.flags & HEAPD_SPACE_UNIQUE) && number < MAX_NAME_TRIES;
+         error == HEAPD_E_EXISTS && (ours.flags & HEAPD_SPACE_UNIQUE) && number < MAX_NAME_TRIES;
          number++) {
         char numbered[2 * NAME_SIZE];
 
         snprintf(numbered, sizeof(numbered), "%s-%d", name, number);
-        error = space_create_named(client, numbered, &options, space);
+        error = space_create_named(client, numbered, &ours, space);
     }
     return error;
 }

@@ -78,25 +78,25 @@ int heapd_list_spaces(heapd_client *client, heapd_space_info **spaces, size_t *c
     return infos ? 0 : fail_errno("list the spaces");
 }
 
-int mappings_new(const struct guest_map *map, uint64_t base, heapd_mapping **made)
+int mappings_new(const struct guest_map *map, uint64_t base, heapd_mapping **mappings)
 {
-    heapd_mapping *mappings = calloc(map->count + 1, sizeof(*mappings));
+    heapd_mapping *made = calloc(map->count + 1, sizeof(*made));
 
-    if (!mappings)
+    if (!made)
         return fail_errno("copy a map");
     for (uint32_t i = 0; i < map->count; i++) {
         const struct guest_fragment *fragment = &map->fragments[i];
 
-        mappings[i] = (heapd_mapping){
+        made[i] = (heapd_mapping){
             .address = fragment->first * GUEST_PAGE_SIZE,
             .permissions = fragment->permissions,
             .state = fragment->state,
             .size = guest_bytes(fragment->count),
             .offset = base + (uint64_t)((int64_t)fragment->backing * GUEST_PAGE_SIZE),
         };
-        memcpy(mappings[i].label, fragment->label, sizeof(fragment->label));
+        memcpy(made[i].label, fragment->label, sizeof(fragment->label));
     }
-    *made = mappings;
+    *mappings = made;
     return 0;
 }
 

@@ -33,8 +33,11 @@ __attribute__((noinline)) static int space_read(heapd_space *space, uint32_t add
     struct guest_access access = {address, size, permissions};
     struct guest_fragment fragment;
     uint32_t fault = 0;
-    int error = out || !size ? space_check(space, SPACE_TO_READ) : fail_missing("the buffer");
 
+    if (!space || (size && !out))
+        return fail_missing(space ? "the buffer" : "the space");
+
+    int error = space_check(space, SPACE_TO_READ);
     if (error)
         return error;
     if (!guest_read(space->view.record, space->view.memory, access, out, &fault))
@@ -135,18 +138,18 @@ int heapd_patch(heapd_space *space, uint32_t address, const void *data, size_t s
     return space_write(space, (struct guest_access){address, size, 0}, data);
 }
 
-int heapd_set_hooks(heapd_space *space, const heapd_hooks *given)
+int heapd_set_hooks(heapd_space *space, const heapd_hooks *hooks)
 {
-    heapd_hooks hooks;
+    heapd_hooks ours;
     int error = space_check(space, SPACE_TO_OWN);
 
     if (error)
         return error;
-    options_copy(&hooks, sizeof(hooks), given);
+    options_copy(&ours, sizeof(ours), hooks);
     /* What was written before anyone listened, such as the image, is no news. */
     if (!space->view.hooks.written)
         space->seen_writes = space->page->write_count;
-    view_set_hooks(&space->view, &hooks);
+    view_set_hooks(&space->view, &ours);
     return 0;
 }
 

@@ -162,10 +162,18 @@ enum job_stage {
     JOB_DONE,
 };
 
+/* The first job from this slot on, or NULL. */
+static inline struct space_job *job_from(const struct space *space, struct space_job *slot)
+{
+    for (; slot < space->page->jobs + space->page->most_jobs; slot++)
+        if (slot->ticket)
+            return slot;
+    return NULL;
+}
+
 #define jobs_for_each(job, space)                                                                  \
-    for (struct space_job *job = (space)->page->jobs;                                              \
-         job < (space)->page->jobs + (space)->page->most_jobs; job++)                              \
-        if (job->ticket)
+    for (struct space_job * (job) = job_from((space), (space)->page->jobs); (job);                 \
+         (job) = job_from((space), (job) + 1))
 
 static inline bool job_is_freeze(const struct space_job *job)
 {

@@ -153,26 +153,33 @@ bool handle_destroy_space(struct request *request, const Heapd__Path *path)
     return space_answer_empty(request, space);
 }
 
+static bool spaces_answer(struct request *request, Heapd__SpaceInfo *infos,
+                          Heapd__SpaceInfo **pointers)
+{
+    const struct client *client = request->client;
+    Heapd__Spaces list = HEAPD__SPACES__INIT;
+    const struct space *space;
+
+    list.spaces = pointers;
+    table_for_each (space, &spaces) {
+        if (space_has_name(space) &&
+            (client_sees_all(client) || region_is_visible(space->region, client))) {
+            space_describe(space, infos);
+            pointers[list.n_spaces++] = infos++;
+        }
+    }
+    return request_answer(request, HEAPD__REPLY__BODY_SPACES, &list.base);
+}
+
 bool handle_list_spaces(struct request *request)
 {
     size_t most = state.header->used_rows[TABLE_SPACES] + 1;
     Heapd__SpaceInfo *infos = calloc(most, sizeof(*infos));
-    Heapd__Spaces list = HEAPD__SPACES__INIT;
-    const struct space *space;
+    Heapd__SpaceInfo **pointers = calloc(most, sizeof(Heapd__SpaceInfo *));
+    bool answered = infos && pointers ? spaces_answer(request, infos, pointers)
+                                      : refuse_errno("list the spaces");
 
-    list.spaces = calloc(most, sizeof(Heapd__SpaceInfo *));
-
-    bool answered = (infos && list.spaces) || refuse_errno("list the spaces");
-    table_for_each (space, &spaces) {
-        if (!answered || !space_has_name(space) ||
-            !(client_sees_all(request->client) ||
-              region_is_visible(space->region, request->client)))
-            continue;
-        list.spaces[list.n_spaces] = &infos[list.n_spaces];
-        space_describe(space, list.spaces[list.n_spaces++]);
-    }
-    answered = answered && request_answer(request, HEAPD__REPLY__BODY_SPACES, &list.base);
-    free(list.spaces);
+    free(pointers);
     free(infos);
     return answered;
 }

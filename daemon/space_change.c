@@ -159,7 +159,7 @@ bool handle_get_commit(struct request *request, const Heapd__Space *message)
 
     struct client *payer = space_owner(space) ? space_owner(space)->client : NULL;
     uint64_t rest = guest_bytes(room_under(space->page->budget, space_guest(space)->used));
-    if (payer == request->client)
+    if (payer && payer == request->client)
         quota_make_room(payer, min_u64(rest, payer->quota));
 
     uint64_t room = payer ? quota_room(payer) : user_room(space->user);

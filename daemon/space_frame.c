@@ -18,14 +18,17 @@ void job_finish(struct space *space, struct space_job *job, enum job_stage stage
 
 static bool space_has_job(const struct space *space, Heapd__JobKind kind, enum job_stage stage)
 {
-    jobs_for_each(job, space) if (job->kind == kind && job->stage == stage) return true;
+    jobs_for_each (job, space)
+        if (job->kind == kind && job->stage == stage)
+            return true;
     return false;
 }
 
 bool space_is_frozen(const struct space *space)
 {
-    jobs_for_each(job, space) if (job_is_freeze(job) && (job->stage == JOB_HOLDING ||
-                                                         job->stage == JOB_STAGED)) return true;
+    jobs_for_each (job, space)
+        if (job_is_freeze(job) && (job->stage == JOB_HOLDING || job->stage == JOB_STAGED))
+            return true;
     return space->page->staged.copier != 0;
 }
 
@@ -53,7 +56,8 @@ static void space_announce(struct space *space)
     struct space_file *page = space->page;
     bool wants_frame = space_is_frozen(space);
 
-    jobs_for_each(job, space) wants_frame |= job->stage != JOB_DONE;
+    jobs_for_each (job, space)
+        wants_frame |= job->stage != JOB_DONE;
     page->wants_frame = wants_frame;
     page->wants_blob = space_has_job(space, HEAPD__JOB_KIND__JOB_FREEZE_WITH_BLOB, JOB_WAITING);
     if (page->paused != space_is_paused(space)) {
@@ -87,16 +91,17 @@ static void batch_run(struct space *space, struct space_job *job)
 
 static void batches_run(struct space *space, enum job_stage stage)
 {
-    jobs_for_each(job, space) if (job->kind == HEAPD__JOB_KIND__JOB_BATCH && job->stage == stage)
-        batch_run(space, job);
+    jobs_for_each (job, space)
+        if (job->kind == HEAPD__JOB_KIND__JOB_BATCH && job->stage == stage)
+            batch_run(space, job);
 }
 
 static void freeze_grant(struct space *space, bool has_blob)
 {
-    jobs_for_each(job, space) if (job_is_freeze(job) && job->stage == JOB_WAITING &&
-                                  (has_blob || job->kind == HEAPD__JOB_KIND__JOB_FREEZE) &&
-                                  !space_is_frozen(space))
-        job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
+    jobs_for_each (job, space)
+        if (job_is_freeze(job) && job->stage == JOB_WAITING &&
+            (has_blob || job->kind == HEAPD__JOB_KIND__JOB_FREEZE) && !space_is_frozen(space))
+            job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
 }
 
 /* A freeze that is in force stays so, because its tool may be writing to the extent. */
@@ -105,8 +110,7 @@ static void jobs_fail_without_owner(struct space *space)
     bool ended = space->page->tenure.ended;
     Heapd__Error error = ended ? HEAPD__ERROR__ENDED : HEAPD__ERROR__NOT_FOUND;
 
-    jobs_for_each(job, space)
-    {
+    jobs_for_each (job, space) {
         bool needs_owner = !job_is_freeze(job) && job->kind != HEAPD__JOB_KIND__JOB_BATCH;
 
         if (job->stage == JOB_STAGED)
@@ -136,8 +140,7 @@ static void frame_count(struct space *space, uint64_t frame)
     if (frame == space->page->served_frame)
         return;
     SPACE_SET(space, space->page->served_frame, frame);
-    jobs_for_each(job, space)
-    {
+    jobs_for_each (job, space) {
         if (job->stage == JOB_STEPPING)
             SPACE_SET(space, job->count, job->count - 1);
         if (job->stage == JOB_STEPPING
@@ -150,12 +153,13 @@ static void frame_count(struct space *space, uint64_t frame)
 static void jobs_start(struct space *space, bool has_blob)
 {
     batches_run(space, JOB_WAITING);
-    jobs_for_each(job,
-                  space) if (job->kind == HEAPD__JOB_KIND__JOB_STEP && job->stage == JOB_WAITING)
-        SPACE_SET(space, job->stage, JOB_STEPPING);
-    jobs_for_each(job, space) if (job->kind == HEAPD__JOB_KIND__JOB_PAUSE &&
-                                  job->stage == JOB_WAITING && !space_is_stepping(space))
-        job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
+    jobs_for_each (job, space)
+        if (job->kind == HEAPD__JOB_KIND__JOB_STEP && job->stage == JOB_WAITING)
+            SPACE_SET(space, job->stage, JOB_STEPPING);
+    jobs_for_each (job, space)
+        if (job->kind == HEAPD__JOB_KIND__JOB_PAUSE && job->stage == JOB_WAITING &&
+            !space_is_stepping(space))
+            job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
     freeze_grant(space, has_blob);
 }
 
@@ -165,12 +169,12 @@ static void restore_advance(struct space *space, uint64_t restored)
 
     if (page->staged.copier && restored == page->restores + 1)
         space_restore_done(space);
-    jobs_for_each(job, space) if (job->stage == JOB_STAGED && !page->staged.copier &&
-                                  !space_restore_map(space, page->staged, space_owner(space)))
-    {
-        memcpy(page->batches[job - page->jobs].bytes, refusal.message, sizeof(refusal.message));
-        job_finish(space, job, JOB_HOLDING, refusal.error);
-    }
+    jobs_for_each (job, space)
+        if (job->stage == JOB_STAGED && !page->staged.copier &&
+            !space_restore_map(space, page->staged, space_owner(space))) {
+            memcpy(page->batches[job - page->jobs].bytes, refusal.message, sizeof(refusal.message));
+            job_finish(space, job, JOB_HOLDING, refusal.error);
+        }
     state_commit();
     space_publish(space);
 }

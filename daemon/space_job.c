@@ -118,8 +118,7 @@ bool handle_submit_job(struct request *request, const Heapd__SubmitJob *submit)
 
 static struct space_job *job_find(struct space_use use, uint32_t ticket)
 {
-    jobs_for_each(job, use.space)
-    {
+    jobs_for_each (job, use.space) {
         const struct attachment *submitter = table_find(&attachments, job->attachment);
 
         if (job->ticket == ticket && submitter->client == use.attachment->client)
@@ -137,8 +136,9 @@ void space_restore_done(struct space *space)
 
     SPACE_SET(space, page->staged.copier, 0);
     SPACE_SET(space, page->restores, page->restores + 1);
-    jobs_for_each(job, space) if (job->stage == JOB_STAGED)
-        job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
+    jobs_for_each (job, space)
+        if (job->stage == JOB_STAGED)
+            job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
     state_commit();
     if (page->staged.page_count > WARM_STAGED_PAGES)
         space_discard(space, (uint32_t)((staged - space->memory) / GUEST_PAGE_SIZE),
@@ -161,7 +161,9 @@ void space_drop_jobs(struct space *space, const struct attachment *attachment)
             space_copy_staged(space->page, space->memory, space->page->staged.page_count);
         space_restore_done(space);
     }
-    jobs_for_each(job, space) if (job->attachment == attachment_id(attachment)) job_end(space, job);
+    jobs_for_each (job, space)
+        if (job->attachment == attachment_id(attachment))
+            job_end(space, job);
 }
 
 static bool pauses_release(const struct request *request, uint32_t id)
@@ -170,9 +172,9 @@ static bool pauses_release(const struct request *request, uint32_t id)
 
     if (!space)
         return false;
-    jobs_for_each(job,
-                  space) if (job->kind == HEAPD__JOB_KIND__JOB_PAUSE && job->stage == JOB_HOLDING)
-        job_finish(space, job, JOB_DONE, HEAPD__ERROR__OK);
+    jobs_for_each (job, space)
+        if (job->kind == HEAPD__JOB_KIND__JOB_PAUSE && job->stage == JOB_HOLDING)
+            job_finish(space, job, JOB_DONE, HEAPD__ERROR__OK);
     space_settle(space);
     return true;
 }

@@ -56,10 +56,10 @@ static bool allocation_start(struct guest *guest, uint32_t count, uint8_t *tag)
 {
     uint32_t slots = guest_profile(guest)->allocations;
 
-    for (uint8_t slot = 0; slot < slots; slot++) {
+    for (uint32_t slot = 0; slot < slots; slot++) {
         if (guest->allocations[slot] == 0) {
             guest->allocations[slot] = count;
-            *tag = slot + 1;
+            *tag = (uint8_t)(slot + 1);
             return true;
         }
     }
