@@ -618,7 +618,8 @@ int heapd_set_hooks(heapd_space *space, const heapd_hooks *hooks);
  * readable, writable and unmarked. */
 int heapd_pointer_table(heapd_space *space, uint8_t ***table);
 /* 4 GiB laid out like the guest, in which the host faults on what the guest may not do, and on
- * marked and write-only pages. HEAPD_E_UNSUPPORTED unless the host's pages are 4 KiB. */
+ * marked and write-only pages. HEAPD_E_UNSUPPORTED unless the host's pages are 4 KiB. If the host
+ * later cannot map a change into it, that call gives HEAPD_E_SYSTEM, but the change stands. */
 int heapd_arena(heapd_space *space, uint8_t **arena);
 
 enum {

@@ -75,13 +75,31 @@ static const struct guest_fragment *map_follow(const struct guest_map *map, uint
     return inside ? fragment : NULL;
 }
 
+static bool fragments_match(const struct guest_map *a, uint32_t a_index, const struct guest_map *b,
+                            uint32_t b_index)
+{
+    return memcmp(&a->fragments[a_index], &b->fragments[b_index], sizeof(*a->fragments)) == 0;
+}
+
 void guest_map_compare(const struct guest_map *old, const struct guest_map *new,
                        guest_change_fn *changed, void *context)
 {
     uint32_t old_index = 0;
-    uint32_t new_index = 0;
+    uint32_t old_tail = old->count;
+    uint32_t new_tail = new->count;
 
-    for (uint32_t page = 0; page < GUEST_PAGES;) {
+    /* Most changes leave a long head and a long tail as they were. */
+    while (old_index < MIN(old_tail, new_tail) && fragments_match(old, old_index, new, old_index))
+        old_index++;
+    while (old_index < MIN(old_tail, new_tail) &&
+           fragments_match(old, old_tail - 1, new, new_tail - 1)) {
+        old_tail--;
+        new_tail--;
+    }
+
+    uint32_t new_index = old_index;
+    uint32_t stop = old_tail < old->count ? old->fragments[old_tail].first : GUEST_PAGES;
+    for (uint32_t page = old_index ? old->ends[old_index - 1] : 0; page < stop;) {
         uint32_t end = GUEST_PAGES;
         const struct guest_fragment *was = map_follow(old, &old_index, page, &end);
         const struct guest_fragment *now = map_follow(new, &new_index, page, &end);

@@ -70,8 +70,9 @@ static inline uint32_t guest_map_search(const struct guest_map *map, uint32_t co
 {
     uint32_t low = 0;
 
+    /* A mask and not a branch, which random addresses would mispredict at every other step. */
     for (; count > 1; count -= count / 2)
-        low += map->ends[low + count / 2 - 1] <= page ? count / 2 : 0;
+        low += count / 2 & -(uint32_t)(map->ends[low + count / 2 - 1] <= page);
     return low + (count == 1 && map->ends[low] <= page);
 }
 

@@ -98,7 +98,11 @@ struct space_exchange {
     unsigned char staged_pages[][GUEST_PAGE_SIZE];
 };
 
-_Static_assert(offsetof(struct space_file, writes) == 216, "documented layout");
+/* docs/guests.md gives these. */
+_Static_assert(offsetof(struct space_file, signal) == 8, "documented layout");
+_Static_assert(offsetof(struct space_file, extent_offset) == 40, "documented layout");
+_Static_assert(offsetof(struct space_file, tenure.ended) == 77, "documented layout");
+_Static_assert(sizeof(struct guest_fragment) == 48, "documented layout");
 _Static_assert(offsetof(struct space_file, guest) == 16600, "documented layout");
 _Static_assert(offsetof(struct guest_record, copies) == 8256, "documented layout");
 _Static_assert(offsetof(struct guest, map) == 3484, "documented layout");
