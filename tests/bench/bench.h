@@ -57,7 +57,7 @@ uint32_t bench_control(heapd_space *space, uint32_t operation, uint32_t address,
 /* Runs a program, which must succeed, and discards its output. */
 void bench_run(const char *const *argv, const char *input);
 
-#define HEAPCTL(...) STRINGS(TEST_BIN_DIR "/heapctl", __VA_ARGS__)
+#define HEAPCTL(...) STRINGS((TEST_BIN_DIR "/heapctl"), __VA_ARGS__)
 
 /* A run of `heapctl bench`. */
 struct load {
