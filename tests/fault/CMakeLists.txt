@@ -20,7 +20,7 @@ target_link_libraries(fault_wire PUBLIC heapd_proto test_support)
 
 heapd_add_test(fault_load kills.c scribble.c load.c load_guest.c load_thread.c
     LIBRARIES fault_support fault_wire NEEDS heapd faulty_heapd)
-heapd_add_test(fault restart.c exhaustion.c recall.c scribble_space.c
+heapd_add_test(fault restart.c exhaustion.c recall.c scribble_space.c survey.c
     LIBRARIES fault_support fault_wire NEEDS heapd)
 heapd_add_test(fault_sweep sweep.c script.c LIBRARIES fault_support NEEDS faulty_heapd)
 

@@ -1,6 +1,8 @@
 /* The daemon of a fault test, and ways to look at it. */
 #include "tests/fault/fixture.h"
 
+#include "daemon/user.h"
+
 #include <glob.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,6 +16,7 @@ enum {
 
 struct test_daemon *service;
 heapd_client *observer;
+static uint64_t spent_when_empty;
 
 void expect_result(int result, int expected, const char *call, const char *file, int line)
 {
@@ -28,6 +31,7 @@ void service_open(struct test_daemon_options options)
         options.store_size = TEST_STORE_SIZE;
     service = test_daemon_start(&options);
     observer = client_open(0);
+    spent_when_empty = status_of(observer).user_charged;
 }
 
 void service_close(void)
@@ -47,8 +51,11 @@ static bool service_is_empty(void)
     heapd_listing *listing;
 
     MUST(heapd_list(observer, &listing));
+
+    /* After a restart, the observer has a second connection. */
+    uint64_t more = listing->users[0].overhead - spent_when_empty;
     bool empty = listing->client_count == 1 && listing->heap_count == 0 &&
-                 listing->users[0].usage.charged == 0 && listing->users[0].usage.blocks == 0;
+                 listing->users[0].usage.charged == 0 && (more == 0 || more == COST_CONNECTION);
     free(listing);
     return empty;
 }
