@@ -257,7 +257,7 @@ uint8_t **view_table(struct space_view *view)
 
 static int arena_create(struct space_view *view)
 {
-    long page_size = sysconf(_SC_PAGESIZE);
+    long page_size = getpagesize();
 
     if (page_size != GUEST_PAGE_SIZE)
         return fail(HEAPD_E_UNSUPPORTED,

@@ -3,6 +3,12 @@
 
 #include <sys/param.h>
 
+/* One long copy is quickest, but a busy writer's history may come round during it. It cannot during
+ * a copy of this size. */
+enum {
+    SHORT_STEP = 256 << 10
+};
+
 struct guest *guest_draft(struct guest_record *record)
 {
     assert(atomic_load_explicit(&record->published, memory_order_relaxed) == record->accepted);
@@ -59,8 +65,8 @@ uint64_t guest_read_copy(const struct guest_record *record, struct guest *copy)
     return sequence;
 }
 
-static uint32_t lookup_unchecked(const struct guest *guest, uint32_t page,
-                                 struct guest_fragment *fragment)
+static inline uint32_t lookup_unchecked(const struct guest *guest, uint32_t page,
+                                        struct guest_fragment *fragment)
 {
     const struct guest_map *map = &guest->map;
     uint32_t count = MIN(map->count, GUEST_MAP_ROOM);
@@ -94,8 +100,12 @@ struct guest_region guest_query_memory(const struct guest_record *record, uint32
 {
     struct guest_fragment fragment;
     uint32_t page = address / GUEST_PAGE_SIZE;
+    uint64_t sequence;
 
-    guest_lookup(record, page, &fragment);
+    do {
+        sequence = guest_read_begin(record);
+        lookup_unchecked(&record->copies[sequence & 1], page, &fragment);
+    } while (!guest_read_holds(record, sequence));
     if (page - fragment.region_first >= fragment.region_count)
         return (struct guest_region){.result = GUEST_OUT_OF_RANGE};
     return (struct guest_region){.base = fragment.region_first * GUEST_PAGE_SIZE,
@@ -173,11 +183,11 @@ static void piece_write(void *context, int64_t offset, uint64_t done, size_t siz
     memmove(transfer->to + offset, transfer->from + done, size);
 }
 
-/* Copies in steps so short that the history cannot come round in one, however busy the writer. */
+/* Consults the history after each step. */
 static bool read_undisturbed(const struct guest_record *record, struct transfer transfer,
-                             struct guest_access access, bool *reached, uint32_t *fault)
+                             struct guest_access access, uint64_t step_size, bool *reached,
+                             uint32_t *fault)
 {
-    const uint64_t step_size = 4 << 20;
     uint64_t sequence = guest_read_begin(record);
 
     *reached = access_walk(record, access, NULL, NULL, fault);
@@ -198,10 +208,12 @@ static bool read_undisturbed(const struct guest_record *record, struct transfer 
 bool guest_read(const struct guest_record *record, const unsigned char *memory,
                 struct guest_access access, void *out, uint32_t *fault)
 {
+    uint64_t step_size = access.size;
     bool reached;
 
-    while (!read_undisturbed(record, (struct transfer){out, memory}, access, &reached, fault))
-        continue;
+    while (!read_undisturbed(record, (struct transfer){out, memory}, access, step_size, &reached,
+                             fault))
+        step_size = SHORT_STEP;
     return reached;
 }
 

@@ -1,6 +1,8 @@
 /* Accessors, the table, the arena and the hooks; and reading while the map changes. */
 #include "tests/space/fixture.h"
 
+#include <unistd.h>
+
 static heapd_space *space;
 
 static void setup(void)
@@ -70,6 +72,27 @@ TEST(marked_pages_leave_the_table_and_the_arena_until_every_mark_is_cleared)
     ck_assert(!host_can(arena + marked, false) && host_can(arena + marked + PAGE, true));
     OK(heapd_mark(space, marked, PAGE, HEAPD_MARK_WATCHED, false));
     ck_assert(table[marked / PAGE][0] == 5 && arena[marked] == 5);
+}
+
+static int pretended_page_size;
+
+int pretend_page_size(void);
+
+__attribute__((used)) int pretend_page_size(void)
+{
+    return pretended_page_size ? pretended_page_size : (int)sysconf(_SC_PAGESIZE);
+}
+
+TEST(on_a_host_with_larger_pages_only_the_arena_is_refused)
+{
+    uint8_t **table;
+    uint8_t *arena;
+
+    pretended_page_size = 16384;
+    assert_refused(heapd_arena(space, &arena), HEAPD_E_UNSUPPORTED, "these have 16384");
+    OK(heapd_pointer_table(space, &table));
+    OK(heapd_store8(space, alloc(space, DATA + PAGE, PAGE), 3));
+    ck_assert_uint_eq(table[DATA / PAGE + 1][0], 3);
 }
 
 static void run_add(void *context, const heapd_run *run)
