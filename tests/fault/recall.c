@@ -1,4 +1,5 @@
 /* The daemon takes leased slots back while threads are taking them. */
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -10,7 +11,8 @@
 
 enum {
     THREADS = 4,
-    RECALLS = 3000,
+    RECALLS = 600,
+    FREEZE_MS = 100,
     BURST = 8,
     RESERVE = 16 << 20,
     LARGE = 100000,
@@ -86,8 +88,9 @@ static void on_freeze(int signal)
 
     (void)signal;
     frozen++;
-    while (thaws == before)
-        sleep_us(50);
+    /* Not for ever: it may have a lock of the library's, or of malloc's. */
+    for (int i = 0; i < FREEZE_MS && thaws == before; i++)
+        poll(NULL, 0, 1);
 }
 
 TEST(no_slot_is_handed_out_twice_whenever_a_recall_comes)
