@@ -87,10 +87,15 @@ int space_thaw(heapd_space *space)
 {
     bool restored = space->freeze->restored;
     bool held = guest_read_holds(space->view.record, space->freeze->sequence);
+    uint32_t ticket = space->freeze->ticket;
+    bool lapsed = !restored && ticket && job_await(space, ticket) == HEAPD_E_TIMEOUT;
     int error = freeze_release(space);
 
     if (restored)
         return 0;
+    if (lapsed)
+        return fail(HEAPD_E_TIMEOUT,
+                    "the copy took too long, so the emulator ran on; pause it first");
     if (error || (error = space_check(space, SPACE_TO_READ)) || held)
         return error;
     return fail(HEAPD_E_BUSY, "the map of space \"%s\" changed meanwhile; try again",

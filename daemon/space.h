@@ -30,6 +30,7 @@ struct space {
     bool shares; /* it has a block of another space, or another has one of its own */
     /* Yet to be announced: for the owner and waiting tools, and for watches too. */
     bool has_news, has_event;
+    uint64_t frozen_ms; /* the latest time that no freeze alone held the owner up, or 0 */
     LIST_ENTRY(space) of_region;
     struct watch_list watches;
     struct chore chore;

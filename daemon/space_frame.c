@@ -6,6 +6,10 @@
 
 #include "daemon/request.h"
 
+enum {
+    MAX_FREEZE_MS = 5000
+};
+
 void job_finish(struct space *space, struct space_job *job, enum job_stage stage,
                 Heapd__Error error)
 {
@@ -96,8 +100,32 @@ static void batches_run(struct space *space, enum job_stage stage)
             batch_run(space, job);
 }
 
+/* Its tool may yet wake and write to the staging area, so nobody else gets that meanwhile. */
+static bool space_has_lapsed_freeze(const struct space *space)
+{
+    jobs_for_each (job, space)
+        if (job_is_freeze(job) && job->error == HEAPD__ERROR__TIMEOUT)
+            return true;
+    return false;
+}
+
+/* A tool that is stopped in the middle of a save or a restore must not hold the emulator for ever.
+ */
+static void freeze_lapse(struct space *space)
+{
+    if (!space->frozen_ms || !space_is_frozen(space) || space->page->staged.copier ||
+        space_is_paused(space))
+        space->frozen_ms = now_ms();
+    jobs_for_each (job, space)
+        if (job_is_freeze(job) && job->stage == JOB_HOLDING &&
+            now_ms() - space->frozen_ms > MAX_FREEZE_MS)
+            job_finish(space, job, JOB_DONE, HEAPD__ERROR__TIMEOUT);
+}
+
 static void freeze_grant(struct space *space, bool has_blob)
 {
+    if (space_has_lapsed_freeze(space))
+        return;
     jobs_for_each (job, space)
         if (job_is_freeze(job) && job->stage == JOB_WAITING &&
             (has_blob || job->kind == HEAPD__JOB_KIND__JOB_FREEZE) && !space_is_frozen(space))
@@ -188,6 +216,7 @@ bool handle_frame(struct request *request, const Heapd__Frame *frame)
         return false;
     restore_advance(space, frame->restored);
     frame_count(space, frame->frame);
+    freeze_lapse(space);
     if (!space_is_frozen(space))
         jobs_start(space, frame->has_blob);
     state_commit();

@@ -257,6 +257,9 @@ static bool restore_by_tool(struct space_use use, uint32_t ticket, struct space_
 
     if (!job)
         return false;
+    if (job->error == HEAPD__ERROR__TIMEOUT)
+        return refuse(HEAPD__ERROR__TIMEOUT,
+                      "staging took too long, so the emulator ran on; pause it first");
     if (!job_is_freeze(job) || job->stage != JOB_HOLDING || space->page->staged.copier)
         return refuse(HEAPD__ERROR__INVALID, "job %u is not a freeze that is ready for a restore",
                       ticket);

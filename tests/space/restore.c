@@ -72,6 +72,21 @@ TEST_LOOP(the_daemon_refuses_a_damaged_state_and_nothing_changes, 2)
     ck_assert(load(space, DATA + 32) == 0 && info_of(space).restores == 1);
 }
 
+TEST(a_tool_that_stalls_in_a_freeze_loses_it_and_changes_nothing)
+{
+    struct space_capture capture;
+
+    game_start(0);
+    heapd_space *seen = space_attach("game", 0);
+    save(seen);
+    OK(space_freeze(seen, false, FOR_EVER, &capture));
+    game_wait_for_progress();
+    assert_refused(space_restore(seen, &saved.restore), HEAPD_E_TIMEOUT, "ran on");
+    assert_refused(space_thaw(seen), HEAPD_E_TIMEOUT, "ran on");
+    ck_assert_uint_eq(info_of(seen).restores, 0);
+    OK(restore(seen));
+}
+
 static void restore_and_never_finish(heapd_client *client)
 {
     struct space_capture capture;
