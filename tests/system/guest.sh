@@ -1,0 +1,224 @@
+#!/bin/bash
+# The system test itself. It runs as root inside the virtual machine, and each rule builds on the
+# ones before it.
+set -Eeuo pipefail
+trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl -n 40 -u heapd --no-pager' ERR
+cd /tmp
+ulimit -n 16384
+declare -A loads
+
+# as USER COMMAND...
+as() {
+    setpriv --reuid "$1" --regid "$1" --init-groups "${@:2}"
+}
+
+# json FIELD: of the object on standard input.
+json() {
+    sed -nE "s/.*\"$1\": ?\"?([^\",}]*).*/\1/p"
+}
+
+# refused ERROR USER ARGUMENT...
+refused() {
+    local answer status=0
+    answer=$(trap - ERR && as "$2" heapctl --json "${@:3}") || status=$?
+    [[ $status == 1 && $(json error <<<"$answer") == "$1" ]] || ! echo "$answer"
+}
+
+wait_until() {
+    local deadline=$((SECONDS + 300))
+    until "$@"; do
+        ((SECONDS < deadline))
+        sleep 0.2
+    done
+}
+
+property() {
+    systemctl show --value --property "$1" heapd.service
+}
+
+replaced() {
+    [[ $(property MainPID) != "$1" && $(property SubState) == running ]]
+}
+
+# load_start USER HEAP CLIENTS
+load_start() {
+    : >"$2.rounds"
+    setpriv --reuid "$1" --regid "$1" --init-groups /mnt/load "$2" "$3" >>"$2.rounds" &
+    loads[$2]=$!
+}
+
+load_passed() {
+    [[ ! -e /proc/${loads[$1]} ]] || (($(wc -l <"$1.rounds") >= $2))
+}
+
+loads_carry_on() {
+    for heap in "${!loads[@]}"; do
+        wait_until load_passed "$heap" $(($(wc -l <"$heap.rounds") + 2))
+        kill -0 "${loads[$heap]}"
+    done
+}
+
+load_finish() {
+    kill "${loads[$1]}"
+    wait "${loads[$1]}"
+    unset "loads[$1]"
+}
+
+# survives COMMAND...: the command replaces the daemon, and nothing is lost.
+survives() {
+    local before
+    loads_carry_on
+    before=$(property MainPID)
+    "$@"
+    wait_until replaced "$before"
+    loads_carry_on
+    [[ $(as alice heapctl --json read notes "$ref" 0 4 | json hex) == c0ffee42 ]]
+    [[ $(as bob heapctl --json guest read game 0x08000000 2 | json hex) == beef ]]
+}
+
+signal() {
+    kill "-$1" "$(property MainPID)"
+}
+
+installing_starts_only_the_socket() {
+    dpkg --install /mnt/heapd.deb >/dev/null
+    systemctl --quiet is-enabled heapd.socket
+    systemctl --quiet is-active heapd.socket
+    [[ $(property ActiveState) == inactive ]]
+    useradd --create-home alice
+    useradd --create-home bob
+    useradd --groups heapd-monitor carol
+}
+
+the_first_client_activates_a_sandboxed_daemon() {
+    as alice heapctl create notes >/dev/null
+    [[ $(stat -c %U "/proc/$(property MainPID)") == heapd ]]
+    grep -q '^Seccomp:.2' "/proc/$(property MainPID)/status"
+    systemd-analyze security --threshold=10 heapd.service | tail -n 1
+    as alice python3 -c 'import heapd'
+}
+
+another_user_gets_only_what_the_mode_allows() {
+    ref=$(as alice heapctl --json alloc notes 4K | json ref)
+    as alice heapctl write notes "$ref" 0 c0ffee42 >/dev/null
+    refused not_found bob read alice/notes "$ref" 0 4
+    [[ $(as bob heapctl ls) != *notes* && $(as carol heapctl ls) == *notes* ]]
+    refused not_found carol read alice/notes "$ref" 0 4
+    as alice heapctl chmod notes 0644 >/dev/null
+    [[ $(as bob heapctl --json read alice/notes "$ref" 0 4 | json hex) == c0ffee42 ]]
+    refused denied bob write alice/notes "$ref" 0 00
+    refused quota alice alloc notes 65M
+}
+
+a_restart_under_load_loses_nothing() {
+    as bob heapctl guest create game >/dev/null
+    as bob heapctl guest control game 3 0x08000000 0 0x1000 3 >/dev/null
+    as bob heapctl guest write game 0x08000000 beef >/dev/null
+    load_start alice first 4
+    load_start bob second 4
+    survives systemctl restart heapd.service
+}
+
+ten_kills_under_load_lose_nothing() {
+    for _ in {1..10}; do
+        survives signal KILL
+    done
+}
+
+the_watchdog_replaces_a_daemon_that_hangs() {
+    survives signal STOP
+}
+
+bob_has_quota() {
+    [[ $(as bob heapctl --json status | json quota) == "$1" ]]
+}
+
+a_reload_applies_a_good_file() {
+    printf '[user bob]\nclient-quota = 96M\n' >>/etc/heapd/heapd.conf
+    systemctl reload heapd.service
+    wait_until bob_has_quota $((96 << 20))
+}
+
+a_bad_file_leaves_the_last_good_settings_also_after_a_restart() {
+    echo 'user-quota = lots' >>/etc/heapd/heapd.conf
+    if systemctl reload heapd.service 2>/dev/null; then false; fi
+    survives systemctl restart heapd.service
+    bob_has_quota $((96 << 20))
+    journalctl --sync
+    journalctl --quiet --grep "line $(wc -l </etc/heapd/heapd.conf): user-quota" >/dev/null
+    sed -i '$d' /etc/heapd/heapd.conf
+}
+
+an_upgrade_under_load_loses_nothing() {
+    survives dpkg --install /mnt/upgrade.deb >/dev/null
+    [[ $(readlink "/proc/$(property MainPID)/exe") == /usr/bin/heapd ]]
+    grep -q 96M /etc/heapd/heapd.conf
+    load_finish first
+    load_finish second
+}
+
+store_holds() {
+    test "$(property NFileDescriptorStore)" "$@"
+}
+
+a_thousand_clients_survive_a_kill_and_leave_the_store_as_it_was() {
+    load_start alice crowd 1000
+    survives signal KILL
+    echo "descriptors in the store: $(property NFileDescriptorStore)"
+    store_holds -gt 1000
+    load_finish crowd
+    wait_until store_holds -lt 20
+}
+
+a_stop_drops_the_state_and_clients_are_told() {
+    local status=0
+    load_start alice doomed 1 2>doomed.errors
+    loads_carry_on
+    systemctl stop heapd.service 2>/dev/null
+    wait "${loads[doomed]}" || status=$?
+    tail -n 1 doomed.errors
+    [[ $status == 1 ]]
+    grep -q 'heaps are gone' doomed.errors
+    as alice heapctl create notes >/dev/null
+    as alice heapctl alloc notes 4K >/dev/null
+    refused stale alice read notes "$ref" 0 4
+}
+
+a_user_can_run_a_daemon_of_their_own() {
+    local uid own
+    uid=$(id -u bob)
+    own=(as bob env "XDG_RUNTIME_DIR=/run/user/$uid")
+    systemctl start "user@$uid.service"
+    "${own[@]}" systemctl --user --quiet enable --now heapd.socket
+    "${own[@]}" heapctl create mine >/dev/null
+    "${own[@]}" systemctl --user reload heapd.service
+    "${own[@]}" systemctl --user restart heapd.service
+    [[ $("${own[@]}" heapctl ls) == *mine* && $(heapctl ls) != *mine* ]]
+    systemctl stop "user@$uid.service"
+}
+
+purging_leaves_nothing_running() {
+    dpkg --purge heapd >/dev/null
+    [[ $(property ActiveState) == inactive && ! -e /run/heapd/heapd.sock && ! -e /etc/heapd ]]
+    [[ -z $(find /etc/systemd -name 'heapd*') ]]
+}
+
+echo "Linux $(uname -r), $(systemctl --version | sed -n 1p)"
+for rule in \
+    installing_starts_only_the_socket \
+    the_first_client_activates_a_sandboxed_daemon \
+    another_user_gets_only_what_the_mode_allows \
+    a_restart_under_load_loses_nothing \
+    ten_kills_under_load_lose_nothing \
+    the_watchdog_replaces_a_daemon_that_hangs \
+    a_reload_applies_a_good_file \
+    a_bad_file_leaves_the_last_good_settings_also_after_a_restart \
+    an_upgrade_under_load_loses_nothing \
+    a_thousand_clients_survive_a_kill_and_leave_the_store_as_it_was \
+    a_stop_drops_the_state_and_clients_are_told \
+    a_user_can_run_a_daemon_of_their_own \
+    purging_leaves_nothing_running; do
+    "$rule"
+    echo "ok: ${rule//_/ } (at $SECONDS s)"
+done
+echo "All passed."
