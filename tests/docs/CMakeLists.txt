@@ -1,0 +1,5 @@
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+foreach(page IN LISTS pages)
+    cmake_path(GET page STEM name)
+    heapd_add_script_test(docs_${name} examples.py ${page} LOADS_LIBRARY LABELS plain)
+endforeach()
