@@ -1,7 +1,11 @@
 # What is installed beside the programs and the library, and the Debian package of it all.
 
-find_program(SCDOC scdoc REQUIRED)
-file(GLOB manuals CONFIGURE_DEPENDS docs/man/*.scd)
+find_program(SCDOC scdoc)
+if(SCDOC)
+    file(GLOB manuals CONFIGURE_DEPENDS docs/man/*.scd)
+else()
+    message(STATUS "No man pages, because scdoc is missing")
+endif()
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/man)
 foreach(source IN LISTS manuals)
     cmake_path(GET source STEM LAST_ONLY name)
