@@ -27,7 +27,8 @@ int heapd_rewind_create(heapd_space *space, uint64_t budget, heapd_rewind **ring
 
     if (!made)
         return fail(HEAPD_E_SYSTEM, "out of memory for a rewind ring");
-    *made = (heapd_rewind){.space = space, .budget = budget, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (heapd_rewind){
+        .space = space, .budget = budget, .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
     TAILQ_INIT(&made->checkpoints);
     *ring = made;
     return 0;
@@ -94,6 +95,13 @@ static int ring_restore(heapd_rewind *ring, size_t back, int timeout_ms)
     return error;
 }
 
+static int ring_lock(heapd_rewind *ring)
+{
+    if (pthread_mutex_lock(&ring->lock) == 0)
+        return 0;
+    return fail(HEAPD_E_BUSY, "a hook cannot use the ring whose push or restore called it");
+}
+
 static int ring_unlock(heapd_rewind *ring, int result)
 {
     ring->bytes = ring_bytes(ring);
@@ -103,14 +111,16 @@ static int ring_unlock(heapd_rewind *ring, int result)
 
 int heapd_rewind_push(heapd_rewind *ring, int timeout_ms)
 {
-    pthread_mutex_lock(&ring->lock);
-    return ring_unlock(ring, ring_push(ring, timeout_ms));
+    int error = ring_lock(ring);
+
+    return error ? error : ring_unlock(ring, ring_push(ring, timeout_ms));
 }
 
 int heapd_rewind_restore(heapd_rewind *ring, size_t back, int timeout_ms)
 {
-    pthread_mutex_lock(&ring->lock);
-    return ring_unlock(ring, ring_restore(ring, back, timeout_ms));
+    int error = ring_lock(ring);
+
+    return error ? error : ring_unlock(ring, ring_restore(ring, back, timeout_ms));
 }
 
 size_t heapd_rewind_count(const heapd_rewind *ring)

@@ -80,3 +80,23 @@ TEST(a_checkpoint_larger_than_the_budget_is_refused_and_drops_nothing)
     ck_assert_uint_eq(word_at(game.space, HEAP + 199 * PAGE), 0);
     heapd_rewind_free(ring);
 }
+
+static size_t restore_from_hook(void *ring, void *blob, size_t capacity)
+{
+    (void)blob;
+    (void)capacity;
+    ck_assert_int_eq(heapd_rewind_restore(ring, 0, -1), HEAPD_E_BUSY);
+    game.blob[0] = 'x';
+    return 0;
+}
+
+TEST(a_hook_cannot_use_the_ring_that_called_it)
+{
+    heapd_rewind *ring = ring_new(1 << 20);
+    heapd_hooks hooks = {.struct_size = sizeof hooks, .context = ring, .save = restore_from_hook};
+
+    OK(heapd_set_hooks(game.space, &hooks));
+    OK(heapd_rewind_push(ring, -1));
+    ck_assert_str_eq(game.blob, "x");
+    heapd_rewind_free(ring);
+}

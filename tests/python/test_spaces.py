@@ -3,6 +3,7 @@
 import os
 import struct
 import threading
+import time
 import unittest
 
 import numpy
@@ -75,13 +76,23 @@ class StillGuest(SpaceCase):
         self.owner.on_checkpoint(lambda: 1 / 0, print)
         self.assertRaises(ZeroDivisionError, self.owner.save)
 
+    def test_a_hook_cannot_wait_for_its_own_frame_point(self):
+        ring = self.owner.rewind(1 << 20)
+        for call in (ring.restore, self.owner.save, self.owner.frame):
+            self.owner.on_checkpoint(call, print)
+            self.assertRaisesRegex(heapd.Error, "hook", ring.push)
+
+    def test_a_close_ends_a_step_that_gets_no_frames(self):
+        threading.Timer(0.02, self.tool.close).start()
+        self.assertRaises(heapd.ClosedError, self.tool.step)
+
 
 class RunningGuest(SpaceCase):
     """The game keeps two counters, which are equal at the end of each frame."""
 
     def setUp(self):
         super().setUp()
-        self.running = True
+        self.running, self.frame_time = True, 0
         emulator = threading.Thread(target=self.emulate, daemon=True)
         emulator.start()
         self.addCleanup(emulator.join, PATIENCE)
@@ -92,6 +103,7 @@ class RunningGuest(SpaceCase):
         while self.running:
             for address in (DATA, DATA + 4):
                 self.owner.store(address, self.owner.load(address) + 1)
+            time.sleep(self.frame_time)
             self.owner.frame()
 
     def test_a_batch_reads_from_one_frame(self):
@@ -119,6 +131,18 @@ class RunningGuest(SpaceCase):
             self.assertEqual((self.tool.load(DATA), ring.count), (start + 2, 2))
         self.tool.wait_frame(PATIENCE)
         self.assertGreater(self.tool.load(DATA), start + 2)
+
+    def test_a_step_over_slow_frames_is_exact(self):
+        with self.tool.paused():
+            start, self.frame_time = self.tool.load(DATA), 0.13
+            self.tool.step(3)
+            self.assertEqual(self.tool.batch(heapd.Read(DATA, 4)).frame, start + 3)
+
+    def test_an_inner_pause_leaves_the_outer_one(self):
+        self.tool.pause()
+        with self.tool.paused():
+            pass
+        self.assertTrue(self.tool.info().paused)
 
     def test_a_pause_ends_at_close_although_an_array_lives_on(self):
         counter = numpy.frombuffer(self.tool.view(DATA, 4), numpy.uint32)

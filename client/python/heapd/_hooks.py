@@ -1,10 +1,14 @@
 """What the library calls back while an emulator written in Python is at its frame point."""
 
 import ctypes
+import threading
 from typing import Callable, Optional
 
 from . import _structs
 from ._library import data_bytes
+from .errors import Error
+
+SAVE_FAILED = ctypes.c_size_t(-1).value
 
 
 class Hooks:
@@ -15,6 +19,7 @@ class Hooks:
         self.save: Optional[Callable[[], bytes]] = None
         self.restore: Optional[Callable[[bytes], object]] = None
         self._pending: Optional[BaseException] = None
+        self._thread: Optional[int] = None  # that is inside `save` or `restore`
         self.struct = _structs.heapd_hooks(
             struct_size=ctypes.sizeof(_structs.heapd_hooks),
             written=_structs.WrittenHook(self._on_written),
@@ -26,23 +31,33 @@ class Hooks:
         if pending is not None:
             raise pending
 
+    def refuse_inside(self) -> None:
+        """For calls that would wait for the very frame point that they are in."""
+        if self._thread == threading.get_ident():
+            raise Error("a checkpoint hook may only read and write guest memory", "busy")
+
     def _on_written(self, _context: int, address: int, size: int) -> None:
         self.written.append((address, size))
 
     def _on_save(self, _context: int, blob: int, capacity: int) -> int:
+        self._thread = threading.get_ident()
         try:
             state = data_bytes(self.save()) if self.save else b""
         except BaseException as exception:
             self._pending = exception
-            # Too large for any checkpoint, so that none is saved without the emulator's state.
-            return 1 << 31
+            return SAVE_FAILED
+        finally:
+            self._thread = None
         if 0 < len(state) <= capacity:
             ctypes.memmove(blob, state, len(state))
         return len(state)
 
     def _on_restore(self, _context: int, blob: int, size: int) -> None:
+        self._thread = threading.get_ident()
         try:
             if self.restore:
                 self.restore(ctypes.string_at(blob, size) if size else b"")
         except BaseException as exception:
             self._pending = exception
+        finally:
+            self._thread = None

@@ -126,17 +126,13 @@ def flag_bits(*flags: bool) -> int:
     return sum(1 << bit for bit, flag in enumerate(flags) if flag)
 
 
-def milliseconds(timeout: Optional[float]) -> c_int:
-    return c_int(-1 if timeout is None else math.ceil(min(max(timeout * 1000, 0), 2**31 - 1)))
-
-
 def wait(attempt: Callable[[c_int], Result], timeout: Optional[float]) -> Result:
     """Waits in slices, so that Ctrl-C and a close by another thread end the wait."""
     deadline = math.inf if timeout is None else time.monotonic() + timeout
     while (deadline - time.monotonic()) * 1000 > WAIT_SLICE_MS:
         with contextlib.suppress(TimedOutError):
             return attempt(c_int(WAIT_SLICE_MS))
-    return attempt(milliseconds(deadline - time.monotonic()))
+    return attempt(c_int(math.ceil(max(deadline - time.monotonic(), 0) * 1000)))
 
 
 def read_guest(function: Any, source: c_void_p, address: int, size: int) -> bytes:

@@ -10,7 +10,7 @@ from . import _structs
 from ._handle import Handle
 from ._hooks import Hooks
 from ._library import (
-    Data, check, data_bytes, lib, milliseconds, new_array, new_pointer, read_guest, u32, u64,
+    Data, check, data_bytes, lib, new_array, new_pointer, read_guest, u32, u64,
     unsigned, usize, wait,
 )
 from .checkpoint import Checkpoint, Rewind
@@ -31,6 +31,7 @@ class Space(Handle):
 
     def __init__(self, client: Handle, pointer: c_void_p, owned: bool) -> None:
         self._owned = owned
+        self._pausing = False
         self._hooks = Hooks()
         super().__init__(pointer, client)
         if owned:
@@ -119,6 +120,8 @@ class Space(Handle):
 
     def _at_frame(self, call: Callable[[c_int], int], timeout: Optional[float]) -> None:
         """Runs a call that waits for a frame point, and does nothing if its time runs out."""
+        self._hooks.refuse_inside()
+
         def attempt(slice_ms: c_int) -> None:
             with self._pinned():
                 code = call(slice_ms)
@@ -150,24 +153,40 @@ class Space(Handle):
 
     def pause(self, timeout: Optional[float] = None) -> None:
         self._at_frame(lambda slice_ms: int(lib.heapd_pause(self._pointer, slice_ms)), timeout)
+        self._pausing = True
 
     def step(self, frames: int = 1, timeout: Optional[float] = None) -> None:
         """Lets a paused guest run so many frames. Pauses it first if nobody has."""
-        with self._pinned() as space:
-            check(lib.heapd_step(space, u32(frames), milliseconds(timeout)))
+        count, now = unsigned(frames, 32), c_uint64()
+        last: Optional[int] = None
+
+        def advance(slice_ms: c_int) -> int:
+            nonlocal last
+            if not self.info().paused:
+                check(lib.heapd_pause(self._pointer, slice_ms))
+                self._pausing = True
+            # A slice may end inside a frame. An empty batch waits that out, and tells the count.
+            check(lib.heapd_batch(self._pointer, None, usize(0), slice_ms, byref(now)))
+            last = now.value + count if last is None else last
+            return int(lib.heapd_step(self._pointer, u32(max(last - now.value, 0)), slice_ms))
+
+        self._at_frame(advance, timeout)
 
     def resume(self, *, everyone: bool = False) -> None:
         """Ends this handle's pause, or those of every tool."""
         with self._pinned() as space:
             check(lib.heapd_resume(space, c_bool(everyone)))
+        self._pausing = False
 
     @contextlib.contextmanager
     def paused(self, timeout: Optional[float] = None) -> Iterator[None]:
+        """Pauses for a `with` block. An outer pause of this handle goes on afterwards."""
+        outer = self._pausing
         self.pause(timeout)
         try:
             yield
         finally:
-            if not self.closed:
+            if not outer and not self.closed:
                 self.resume()
 
     # ---- Checkpoints ----
@@ -197,6 +216,7 @@ class Space(Handle):
     def control(self, operation: int, address: int, size: int, permissions: int = 0, *,
                 source: int = 0) -> Answer:
         """The guest's ControlMemory. What the guest would be refused is in `result`."""
+        self._hooks.refuse_inside()
         answer = _structs.heapd_answer()
         with self._pinned() as space:
             check(lib.heapd_control_memory(space, u32(operation), u32(address), u32(source),
@@ -209,6 +229,7 @@ class Space(Handle):
 
     def frame(self) -> list[tuple[int, int]]:
         """The safe point. Gives the address and size of each range that tools wrote."""
+        self._hooks.refuse_inside()
         with self._pinned() as space:
             code = lib.heapd_frame(space)
         self._hooks.raise_pending()
