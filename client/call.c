@@ -174,6 +174,12 @@ static bool lifeline_is_cut(const heapd_client *client, int wait_ms)
     return poll(&lifeline, 1, wait_ms) > 0;
 }
 
+static void client_give_up(heapd_client *client)
+{
+    client->gone = true;
+    heaps_stop_leasing(client);
+}
+
 static int client_resume(heapd_client *client)
 {
     Heapd__Hello hello = HEAPD__HELLO__INIT;
@@ -192,8 +198,7 @@ static int client_resume(heapd_client *client)
         if (!error || error == HEAPD_E_VERSION)
             return error;
     }
-    client->gone = true;
-    heaps_stop_leasing(client);
+    client_give_up(client);
     return client_check(client);
 }
 
@@ -283,7 +288,9 @@ bool client_nudge(heapd_client *client)
 
     if (pthread_mutex_trylock(&client->lock) != 0)
         return false;
-    send(client->lifeline, empty_frame, sizeof(empty_frame), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (send(client->lifeline, empty_frame, sizeof(empty_frame), MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+        lifeline_is_cut(client, 0))
+        client_give_up(client);
     pthread_mutex_unlock(&client->lock);
     errno = saved_errno;
     return true;

@@ -121,7 +121,8 @@ int heapd_open(heapd_client *client, const char *name, unsigned flags,
                const heapd_heap_options *options, heapd_heap **heap);
 /* Unmaps the heap, frees the client's unshared blocks in it and ends its holds. NULL is fine. */
 void heapd_close(heapd_heap *heap);
-/* Ends a heap with all its blocks. HEAPD_E_BUSY while another client has it open. */
+/* As unlink does for a file: the name goes at once, and the heap with all its blocks when its last
+ * client has closed it. HEAPD_E_BUSY while another client owns a space in it. */
 int heapd_destroy(heapd_client *client, const char *name);
 /* For the heap's owner and root. As with files, handles that are open keep their access. */
 int heapd_chmod(heapd_client *client, const char *name, uint32_t mode);
@@ -661,7 +662,8 @@ int heapd_batch(heapd_space *space, const heapd_access *accesses, size_t count, 
 int heapd_wait_frame(heapd_space *space, int timeout_ms, uint64_t *frame);
 /* Holds the owner in heapd_frame until a resume, or until this handle or its process ends. */
 int heapd_pause(heapd_space *space, int timeout_ms);
-/* Lets a paused owner run so many frames, whoever paused it. Pauses it first if nobody has. */
+/* Lets a paused owner run so many frames, whoever paused it. Pauses it first if nobody has. After
+ * a timeout some frames may have run, and it is paused only if it was before. */
 int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms);
 /* Ends this handle's pause or, with `all`, those of every tool. */
 int heapd_resume(heapd_space *space, bool all);

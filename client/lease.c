@@ -222,5 +222,5 @@ int lease_queue_free(const struct cache *cache, heapd_ref ref)
         return heapd_ref_free(cache->heap, ref);
     if (!atomic_load_explicit(cache->awake, memory_order_relaxed))
         lease_wake(cache);
-    return 0;
+    return heap_check(cache->heap, true);
 }

@@ -201,8 +201,10 @@ __attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
     struct found found;
     int error = block ? block_find(heap, block, true, &found) : 0;
 
-    if (!block || error || (found.cache && slot_park(found.cache, &found.slot)))
+    if (!block || error)
         return error;
+    if (found.cache && slot_park(found.cache, &found.slot))
+        return heap_check(heap, true); /* waking the daemon may have shown that it is gone */
 
     Heapd__Target target = target_at(heap, found.offset);
     return client_ask(heap->client, HEAPD__REQUEST__BODY_FREE, &target.base);

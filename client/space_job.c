@@ -4,6 +4,7 @@
  * that its other threads can go on using the client. */
 #include "client/space.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -236,10 +237,24 @@ int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
     Heapd__SubmitJob submit = job_of(HEAPD__JOB_KIND__JOB_STEP);
     int error = space_check(space, SPACE_TO_WRITE);
 
-    if (error || (!space->page->paused && (error = heapd_pause(space, timeout_ms))) || frames == 0)
+    if (error)
         return error;
+
+    bool pauses = !space->page->paused;
+    if ((pauses && (error = heapd_pause(space, timeout_ms))) || frames == 0)
+        return error;
+
+    uint64_t first = space->exchange->frame;
     submit.frames = frames;
-    return job_submit(space, &submit, timeout_ms, &(struct outcome){0}, NULL);
+    error = job_submit(space, &submit, timeout_ms, &(struct outcome){0}, NULL);
+    if (error != HEAPD_E_TIMEOUT)
+        return error;
+
+    uint64_t ran = space->exchange->frame - first;
+    if (pauses)
+        pause_replace(space, 0);
+    return fail(error, "space \"%s\" ran only %" PRIu64 " of %u frames in time", space->page->name,
+                ran, frames);
 }
 
 int heapd_resume(heapd_space *space, bool all)

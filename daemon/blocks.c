@@ -15,6 +15,14 @@ enum {
     MAX_MOVE = 32 << 20
 };
 
+/* For a size that is merely huge, the quota is the more useful reason. */
+static bool size_refuse(struct attachment *attachment, heap_status status, uint64_t size)
+{
+    if (status == HEAP_OVERFLOW && size <= INT64_MAX / 2 && !quota_admit(attachment->client, size))
+        return false;
+    return refuse_heap_status(attachment->region, status, size);
+}
+
 static bool block_admit(struct attachment *attachment, const struct heap_request *wanted)
 {
     uint64_t total = 0;
@@ -22,7 +30,7 @@ static bool block_admit(struct attachment *attachment, const struct heap_request
         heap_measure(&attachment->region->heap, wanted->size, wanted->alignment, &total);
 
     return status == HEAP_OK ? quota_admit(attachment->client, total)
-                             : refuse_heap_status(attachment->region, status, wanted->size);
+                             : size_refuse(attachment, status, wanted->size);
 }
 
 static struct block *block_new(struct attachment *attachment, struct heap_request *wanted)
@@ -233,7 +241,7 @@ bool handle_reallocate(struct request *request, const Heapd__Reallocate *realloc
     if (!block)
         return false;
     if (reallocate->size > HEAP_MAX_REQUEST)
-        return refuse_heap_status(attachment->region, HEAP_OVERFLOW, reallocate->size);
+        return size_refuse(attachment, HEAP_OVERFLOW, reallocate->size);
     if (reallocate->size == 0) {
         Heapd__Block nothing = HEAPD__BLOCK__INIT;
 

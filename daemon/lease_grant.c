@@ -11,6 +11,7 @@
 /* A grant takes at most this part of the quota that is left, so that other sizes get some too. */
 enum {
     ROOM_SHARE = 8,
+    MIN_LEASING_RESERVE = 32 << 20,
     MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED
 };
 
@@ -87,7 +88,8 @@ static bool heap_can_spare_run(const struct heap *heap, uint32_t slot_size)
 {
     uint64_t used = heap->header->committed - heap->free_bytes + round_up(slot_size, HEAP_CHUNK);
 
-    return used <= heap->header->reserved / (slot_size <= SIZE_CLASS_MAX ? 2 : 4);
+    return heap->header->reserved >= MIN_LEASING_RESERVE &&
+           used <= heap->header->reserved / (slot_size <= SIZE_CLASS_MAX ? 2 : 4);
 }
 
 static void grant_new_runs(struct grant *grant)

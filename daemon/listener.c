@@ -19,6 +19,7 @@ static int listener = -1;
 /* Given up for a moment when there are no others, so that a client can be told why not. */
 static int spare = -1;
 static const char *bound_path;
+static struct stat bound_file;
 
 static int listener_accept(void)
 {
@@ -90,7 +91,7 @@ static bool listener_bind(const char *path)
     listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     bool bound = listener >= 0 && bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0;
     umask(mask);
-    if (!bound || listen(listener, SOMAXCONN) < 0)
+    if (!bound || listen(listener, SOMAXCONN) < 0 || lstat(path, &bound_file) < 0)
         return refuse(HEAPD__ERROR__SYSTEM, "cannot listen on %s: %s", path, strerror(errno));
     bound_path = path;
     return true;
@@ -112,6 +113,9 @@ bool listener_open(const char *path)
 
 void listener_close(void)
 {
-    if (bound_path)
+    struct stat file;
+
+    /* Someone may have removed it, and another daemon bound the path since. */
+    if (bound_path && lstat(bound_path, &file) == 0 && file.st_ino == bound_file.st_ino)
         unlink(bound_path);
 }

@@ -199,6 +199,7 @@ int main(int argc, char **argv)
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     sd_notify(false, "STOPPING=1");
     listener_close();
+    service_stop();
     sd_notify_barrier(false, BARRIER_US);
     return EXIT_SUCCESS;
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/attachment.h"
 #include "daemon/name.h"
+#include "daemon/quota.h"
 #include "daemon/region_access.h"
 #include "daemon/space.h"
 #include "proto/size.h"
@@ -67,7 +68,7 @@ static void region_release_memory(struct region *region, uint64_t reserved)
     kept_file_destroy(&region->contents);
 }
 
-static bool region_admissible(const struct user *user, const Heapd__Open *open, uint64_t reserved)
+static bool region_admissible(struct user *user, const Heapd__Open *open, uint64_t reserved)
 {
     const struct config_limits *limits = &state.header->config.limits;
 
@@ -81,7 +82,8 @@ static bool region_admissible(const struct user *user, const Heapd__Open *open, 
                       "user %u's heaps reserve %s, and %s more would pass the limit of %s",
                       user->uid, size_format(user->reserved).text, size_format(reserved).text,
                       size_format(limits->reserved).text);
-    return mode_is_valid(open->mode) && user_may_add(user, user->heaps, limits->heaps, "heaps");
+    return mode_is_valid(open->mode) && user_may_add(user, user->heaps, limits->heaps, "heaps") &&
+           quota_admit_user(user, COST_HEAP);
 }
 
 static bool region_acquire_memory(struct region *region, uint64_t reserved, uint32_t *seed)

@@ -2,8 +2,8 @@
  * looks exactly like one that does not exist. */
 #include "daemon/region_access.h"
 
-#include "daemon/attachment.h"
 #include "daemon/request.h"
+#include "daemon/space.h"
 #include "daemon/text.h"
 
 enum {
@@ -112,18 +112,13 @@ bool handle_destroy(struct request *request, const Heapd__Path *path)
 {
     struct region *region =
         region_find_to_rule(request->client, path->name, path->has_uid, path->uid);
-    const struct attachment *attachment;
+    const struct space *space;
 
     if (!region)
         return false;
-    LIST_FOREACH (attachment, &region->attachments, of_region) {
-        const struct kept_client *other = attachment->client->kept;
-
-        if (attachment->kept->phase == ATTACHMENT_OPEN && attachment->client != request->client)
-            return refuse(HEAPD__ERROR__BUSY,
-                          "heap \"%s\" is open in \"%s\" (pid %u); end that first",
-                          region->kept->name, other->label, other->pid);
-    }
+    LIST_FOREACH (space, &region->spaces, of_region)
+        if (space_owner(space) && space_owner(space)->client != request->client)
+            return space_refuse_owned(space, HEAPD__ERROR__BUSY, "end that first");
     region_unlink(region);
     return true;
 }

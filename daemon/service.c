@@ -2,6 +2,7 @@
 #include "daemon/service.h"
 
 #include "daemon/connection.h"
+#include "daemon/lease.h"
 #include "daemon/reclaim.h"
 #include "daemon/recovery.h"
 #include "daemon/request.h"
@@ -61,6 +62,19 @@ bool service_init(const struct config *config)
     if (restored)
         log_line(LOG_INFO, "took over the kept state");
     return true;
+}
+
+/* A client that only uses its lease would not notice. So its next free is made to call, and if no
+ * daemon can follow this one, its next allocation too. */
+void service_stop(void)
+{
+    struct lease *lease;
+
+    LIST_FOREACH (lease, &leases, link) {
+        atomic_store(&lease->page->awake, false);
+        if (!store_is_present())
+            lease_recall(lease, UINT64_MAX);
+    }
 }
 
 void service_start(void)

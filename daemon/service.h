@@ -9,5 +9,7 @@
 bool service_init(const struct config *config);
 /* Once the socket listens. */
 void service_start(void);
+/* Before a clean exit. */
+void service_stop(void);
 /* Keeps the settings, and applies them to live clients. */
 void service_configure(const struct config *config);

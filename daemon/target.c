@@ -28,7 +28,8 @@ bool refuse_heap_status(const struct region *region, heap_status status, uint64_
                       size_format(heap->header->reserved).text);
     case HEAP_ALREADY_FREE:
         return refuse(HEAPD__ERROR__DOUBLE_FREE,
-                      "the block at offset %" PRIu64 " of heap \"%s\" has been freed already",
+                      "the block at offset %" PRIu64
+                      " of heap \"%s\" is free: it was freed already, or never allocated",
                       value, name);
     case HEAP_INTERIOR:
         return refuse(HEAPD__ERROR__INTERIOR,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Of a heap or of a space. */
+/* The heap and the space of one name, opened with the same flags. */
 struct handle {
     struct handle *next;
     heapd_heap *heap;
@@ -37,57 +37,54 @@ int session_client(struct session *session, heapd_client **client)
     return result;
 }
 
-static struct handle *handle_find(struct session *session, const char *name, unsigned flags,
-                                  bool of_space)
+/* A new one has neither a heap nor a space. */
+static struct handle *handle_get(struct session *session, const char *name, unsigned flags)
 {
     struct handle *handle = session->handles;
 
-    while (handle && (of_space != (handle->space != NULL) || handle->flags & ~flags ||
-                      strcmp(handle->name, name) != 0))
+    while (handle && (handle->flags != flags || strcmp(handle->name, name) != 0))
         handle = handle->next;
+    if (handle)
+        return handle;
+
+    handle = malloc(sizeof(*handle) + strlen(name) + 1);
+    if (!handle)
+        err(EXIT_FAILURE, "cannot keep a handle");
+    *handle = (struct handle){.next = session->handles, .flags = flags};
+    memcpy(handle->name, name, strlen(name) + 1);
+    session->handles = handle;
     return handle;
 }
 
-static int handle_get(struct session *session, const char *name, unsigned flags, bool of_space,
-                      struct handle **handle)
-{
-    struct handle opened = {.next = session->handles, .flags = flags};
-    heapd_client *client = NULL;
-
-    *handle = handle_find(session, name, flags, of_space);
-    if (*handle)
-        return 0;
-    int result = session_client(session, &client);
-    if (!result)
-        result = of_space ? heapd_space_attach(client, name, flags, &opened.space)
-                          : heapd_open(client, name, flags, NULL, &opened.heap);
-    if (result)
-        return result;
-
-    *handle = malloc(sizeof(opened) + strlen(name) + 1);
-    if (!*handle)
-        err(EXIT_FAILURE, "cannot keep a handle");
-    **handle = opened;
-    memcpy((*handle)->name, name, strlen(name) + 1);
-    session->handles = *handle;
-    return 0;
-}
-
+/* Someone else may have destroyed the heap since the last command, so the name is looked up again.
+ */
 int session_heap(struct session *session, const char *name, unsigned flags, heapd_heap **heap)
 {
-    struct handle *handle;
-    int result = handle_get(session, name, flags, false, &handle);
+    heapd_client *client = NULL;
+    int result = session_client(session, &client);
 
-    if (!result)
-        *heap = handle->heap;
-    return result;
+    if (result || (result = heapd_open(client, name, flags, NULL, heap)))
+        return result;
+
+    struct handle *handle = handle_get(session, name, flags);
+    heapd_close(handle->heap);
+    handle->heap = *heap;
+    return 0;
 }
 
 int session_space(struct session *session, const char *name, unsigned flags, heapd_space **space)
 {
-    struct handle *handle;
-    int result = handle_get(session, name, flags, true, &handle);
+    struct handle *handle = handle_get(session, name, flags);
+    heapd_client *client = NULL;
+    heapd_space_info info;
+    int result = session_client(session, &client);
 
+    if (handle->space && heapd_space_get_info(handle->space, &info) == HEAPD_E_ENDED) {
+        heapd_space_close(handle->space);
+        handle->space = NULL;
+    }
+    if (!result && !handle->space)
+        result = heapd_space_attach(client, name, flags, &handle->space);
     if (!result)
         *space = handle->space;
     return result;

@@ -118,9 +118,20 @@ TEST(random_calls_agree_with_a_model)
     }
 }
 
-TEST(a_small_heap_is_full_only_when_no_gap_is_left)
+TEST(leases_do_not_scatter_a_few_blocks_over_a_small_heap)
 {
-    heapd_heap_options options = {.struct_size = sizeof(options), .reserve = MIB(1)};
+    heapd_heap_options options = {.struct_size = sizeof(options), .reserve = MIB(4)};
+    heapd_heap *small = NULL;
+
+    ck_assert_int_eq(heapd_open(client, "small", HEAPD_CREATE, &options, &small), 0);
+    for (size_t i = 1; i <= 50; i++)
+        must_malloc(small, i * i * 6);
+    must_malloc(small, KIB(3700));
+}
+
+TEST(a_heap_is_full_only_when_no_gap_is_left)
+{
+    heapd_heap_options options = {.struct_size = sizeof(options), .reserve = MIB(32)};
     heapd_heap *small = NULL;
     void *blocks[4000];
     unsigned count = 0;
@@ -132,11 +143,11 @@ TEST(a_small_heap_is_full_only_when_no_gap_is_left)
         heapd_free(small, blocks[i]);
 
     heapd_heap *theirs = peer_open("small", 0).heap;
-    ck_assert_int_eq(heapd_free(theirs, must_malloc(theirs, MIB(1) - 16)), 0);
+    ck_assert_int_eq(heapd_free(theirs, must_malloc(theirs, MIB(32) - 16)), 0);
     while (heapd_malloc(small, 1008))
         count++;
     ck_assert_int_eq(heapd_last_error(), HEAPD_E_HEAP_FULL);
-    ck_assert_uint_ge(count, 1023); /* the gaps on either side of the runs make up the last */
+    ck_assert_uint_ge(count, 32767); /* the gaps on either side of the runs make up the last */
 }
 
 static void use_and_free(size_t size)

@@ -117,6 +117,7 @@ TEST(a_size_that_overflows_is_refused)
     char *block = must_malloc(heap, 100);
     const struct view *before = view_of(heap);
 
+    assert_refused(heapd_malloc(heap, MIB(4096)), HEAPD_E_QUOTA);
     assert_refused(heapd_malloc(heap, SIZE_MAX), HEAPD_E_OVERFLOW);
     assert_refused(heapd_malloc(heap, SIZE_MAX - 15), HEAPD_E_OVERFLOW);
     assert_refused(heapd_calloc(heap, SIZE_MAX / 2 + 2, 2), HEAPD_E_OVERFLOW);

@@ -41,7 +41,7 @@ TEST(a_temporary_heap_ends_with_its_last_client_and_refunds_everything)
     ck_assert_uint_eq(status_of(client).user_charged, before);
 }
 
-TEST(a_persistent_heap_lasts_until_it_is_destroyed_and_not_under_a_client)
+TEST(a_persistent_heap_lasts_until_it_is_destroyed_and_its_last_client_has_left)
 {
     heapd_heap *opened = NULL;
 
@@ -50,10 +50,12 @@ TEST(a_persistent_heap_lasts_until_it_is_destroyed_and_not_under_a_client)
                      HEAPD_E_EXISTS);
 
     struct peer user = peer_open("kept", 0);
-    ck_assert_int_eq(heapd_destroy(client, "kept"), HEAPD_E_BUSY);
-    peer_end(user);
     ck_assert_int_eq(heapd_destroy(client, "kept"), 0);
     ck_assert(!heap_exists("kept"));
+    heapd_share(user.heap, must_malloc(user.heap, MIB(20)));
+    ck_assert_uint_gt(status_of(client).user_charged, MIB(20));
+    peer_end(user);
+    ck_assert_uint_lt(status_of(client).user_charged, MIB(1));
 }
 
 TEST(the_last_close_frees_the_clients_blocks)
@@ -113,6 +115,26 @@ TEST(a_forked_child_fails_cleanly_and_harms_nothing)
     ck_assert_int_eq(process_wait(pid), 0);
     WAIT_UNTIL(summary_of(heap).live_blocks == 1);
     ck_assert_int_eq(heapd_free(heap, block), 0);
+}
+
+TEST(after_a_clean_stop_not_even_a_parked_block_is_handed_out)
+{
+    heapd_free(heap, must_malloc(heap, 100));
+    test_daemon_terminate(server);
+    assert_refused(heapd_malloc(heap, 100), HEAPD_E_GONE);
+    heap = NULL;
+}
+
+TEST(after_a_clean_stop_the_first_free_finds_out)
+{
+    void *first = must_malloc(heap, 100);
+    void *second = must_malloc(heap, 100);
+
+    heapd_free(heap, must_malloc(heap, 100));
+    test_daemon_terminate(server);
+    ck_assert_int_eq(heapd_free(heap, first), HEAPD_E_GONE);
+    assert_refused(heapd_share(heap, second), HEAPD_E_GONE);
+    heap = NULL;
 }
 
 TEST(when_the_state_is_gone_mappings_stay_and_calls_say_so)

@@ -106,6 +106,18 @@ TEST(the_users_cap_covers_every_connection_and_the_orphans)
     must_malloc(heap, MIB(50));
 }
 
+TEST(empty_heaps_count_toward_the_users_cap)
+{
+    heapd_heap *opened = NULL;
+    int error = 0;
+
+    fixture_configure("[quotas]\nuser-quota = 1M\n");
+    for (char name[] = "a"; name[0] < 'z' && !error; name[0]++)
+        error = heapd_open(client, name, HEAPD_CREATE, NULL, &opened);
+    ck_assert_int_eq(error, HEAPD_E_QUOTA);
+    ck_assert_uint_le(status_of(client).user_charged, MIB(1));
+}
+
 TEST(the_daemons_cap_covers_every_user)
 {
     fixture_configure("[daemon]\ntotal-quota = 10M\n");

@@ -146,6 +146,15 @@ static void pause_for_ever(heapd_space *space)
     pause();
 }
 
+TEST(a_step_that_times_out_says_how_far_it_got_and_leaves_no_pause)
+{
+    game_start(0);
+    heapd_space *seen = space_attach("game", 0);
+    WAIT_UNTIL(heapd_step(seen, UINT32_MAX, 50) == HEAPD_E_TIMEOUT &&
+               strstr(heapd_last_message(), "ran only"));
+    game_wait_for_progress();
+}
+
 TEST(a_pause_ends_with_its_tool)
 {
     pid_t pid = tool_fork(pause_for_ever);

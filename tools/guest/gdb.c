@@ -14,7 +14,8 @@
 
 enum {
     MAX_PACKET = 0x4000, /* as qSupported says */
-    PAUSE_MS = 1000,     /* gdb itself waits for two seconds */
+    LAST_ACK_MS = 5000,
+    PAUSE_MS = 1000, /* gdb itself waits for two seconds */
     CTRL_C = 3,
 };
 
@@ -276,4 +277,7 @@ void guest_gdb_run(struct call *call)
         answer_packet(stub);
         send_reply(stub);
     }
+    /* gdb acknowledges the last reply too, and takes a closed pipe for an error. */
+    if (stub->done && stub->input_at == stub->input_size)
+        poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, LAST_ACK_MS);
 }

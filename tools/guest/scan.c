@@ -195,7 +195,8 @@ void guest_scan_run(struct call *call)
         answer_table(call->answer, "matches");
         (scan.narrows ? scan_narrow : scan_first)(&scan);
         answer_table_end(call->answer);
-        answer_number(call->answer, "count", scan.count);
+        if (call_ok(call))
+            answer_number(call->answer, "count", scan.count);
         scan_file_end(scan.output.file);
         output_close(call, &scan.output);
     }
