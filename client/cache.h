@@ -137,6 +137,11 @@ bool cache_draw(struct cache *cache, unsigned size_class);
 /* Frees every thread's cache for a heap that is closing. */
 void caches_discard(heapd_heap *heap);
 
+/* malloc.c */
+
+/* A parked slot for a request of up to MAX_LEASE_REQUEST bytes, or NULL. It makes no request. */
+void *cache_take(struct cache *cache, size_t size);
+
 /* lease.c */
 
 bool lease_map(heapd_heap *heap);

@@ -606,7 +606,8 @@ typedef struct heapd_hooks {
     void (*written)(void *context, uint32_t address, uint64_t size);
     /* Gives the registers that debuggers see. */
     void (*registers)(void *context, uint32_t *registers);
-    /* Returns the size of the emulator's own state, and copies it if it fits in `capacity`. */
+    /* Returns the size of the emulator's own state, and copies it if it fits in `capacity`.
+     * SIZE_MAX means that it cannot be saved. */
     size_t (*save)(void *context, void *blob, size_t capacity);
     /* Takes that state back, once the map and the memory are restored. It may come from a file. */
     void (*restore)(void *context, const void *blob, size_t size);

@@ -62,6 +62,8 @@ int space_freeze(heapd_space *space, bool with_blob, int timeout_ms, struct spac
     error = freeze_take(space, with_blob, timeout_ms, &freeze->ticket);
 
     size_t blob_size = with_blob && space->page->tenure.owner ? space->exchange->blob_size : 0;
+    if (!error && blob_size == UINT32_MAX)
+        error = fail(HEAPD_E_SYSTEM, "the emulator could not save its state");
     if (!error && blob_size > SPACE_MAX_BLOB_SIZE)
         error = fail(HEAPD_E_LIMIT, "the emulator's state has %zu bytes, and the limit is %d",
                      blob_size, SPACE_MAX_BLOB_SIZE);
