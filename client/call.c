@@ -242,6 +242,24 @@ int client_call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMe
     return error;
 }
 
+/* Whoever has the lock looks again after letting go of it. */
+static void nudge_if_owed(heapd_client *client)
+{
+    static const char empty_frame[FRAME_HEADER];
+
+    while (client->owes_nudge && pthread_mutex_trylock(&client->lock) == 0) {
+        int saved_errno = errno;
+
+        client->owes_nudge = false;
+        if (send(client->lifeline, empty_frame, sizeof(empty_frame), MSG_DONTWAIT | MSG_NOSIGNAL) <
+                0 &&
+            lifeline_is_cut(client, 0))
+            client_give_up(client);
+        pthread_mutex_unlock(&client->lock);
+        errno = saved_errno;
+    }
+}
+
 void client_finish(heapd_client *client)
 {
     if (client->arena.size > KEPT_BUFFER) {
@@ -251,6 +269,7 @@ void client_finish(heapd_client *client)
     if (client->input.capacity > KEPT_BUFFER && buffer_length(&client->input) == 0)
         buffer_deinit(&client->input);
     pthread_mutex_unlock(&client->lock);
+    nudge_if_owed(client);
 }
 
 int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body)
@@ -281,17 +300,8 @@ int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind,
     return 0;
 }
 
-bool client_nudge(heapd_client *client)
+void client_nudge(heapd_client *client)
 {
-    static const char empty_frame[FRAME_HEADER];
-    int saved_errno = errno;
-
-    if (pthread_mutex_trylock(&client->lock) != 0)
-        return false;
-    if (send(client->lifeline, empty_frame, sizeof(empty_frame), MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
-        lifeline_is_cut(client, 0))
-        client_give_up(client);
-    pthread_mutex_unlock(&client->lock);
-    errno = saved_errno;
-    return true;
+    client->owes_nudge = true;
+    nudge_if_owed(client);
 }

@@ -17,6 +17,7 @@ struct heapd_client {
     /* In a page that a forked child sees as zero. */
     _Atomic uint64_t *key;
     _Atomic bool gone;
+    _Atomic bool owes_nudge;
 
     pthread_mutex_t lock; /* for a call, and for what follows it here */
     struct sockaddr_un address;
@@ -58,8 +59,9 @@ int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMes
 /* A whole call that has an empty reply and a descriptor, which becomes the caller's. */
 int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind,
                           ProtobufCMessage *body, int *descriptor);
-/* Tells the daemon that leases have been used, if that needs no waiting. Returns whether it did. */
-bool client_nudge(heapd_client *client);
+/* Tells the daemon that leases have been used: now, or when the call in flight ends. Never waits.
+ */
+void client_nudge(heapd_client *client);
 /* Makes the lifeline, and says hello on it. */
 int client_introduce(heapd_client *client, Heapd__Hello *hello);
 

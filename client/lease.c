@@ -191,8 +191,7 @@ void lease_wake(const struct cache *cache)
 {
     /* Set first: the daemon may clear it again as soon as it hears. */
     atomic_store(cache->awake, true);
-    if (!client_nudge(cache->heap->client))
-        atomic_store(cache->awake, false);
+    client_nudge(cache->heap->client);
 }
 
 static bool queue_push(heapd_heap *heap, heapd_ref ref)
