@@ -12,8 +12,9 @@ enum {
     DEPOT_DRAW_BYTES = 256 << 10,
 };
 
-/* An empty place has a key that does not belong there. Zero does belong in the first. */
-_Thread_local struct recent_cache recent_caches[RECENT_CACHES] = {{.key = 1}};
+_Thread_local struct recent_cache recent_caches[RECENT_CACHES] = {
+    {NO_KEY, NULL}, {NO_KEY, NULL}, {NO_KEY, NULL}, {NO_KEY, NULL},
+    {NO_KEY, NULL}, {NO_KEY, NULL}, {NO_KEY, NULL}, {NO_KEY, NULL}};
 uint8_t request_classes[MAX_CLASS_REQUEST / HEAP_ALIGNMENT];
 
 static _Thread_local LIST_HEAD(, cache) thread_caches;
@@ -53,7 +54,7 @@ static void stack_move(struct stack *to, struct stack *from, size_t count)
 /* Large slots are too few and too varied to be worth sharing between threads. */
 static void cache_shed(struct cache *cache, unsigned bin, size_t count)
 {
-    struct stack *stack = &cache->stacks[bin];
+    struct stack *stack = cache_stack(cache, bin);
 
     if (bin >= SIZE_CLASSES) {
         for (; count > 0; count--)
@@ -67,7 +68,7 @@ static void cache_shed(struct cache *cache, unsigned bin, size_t count)
 
 void cache_push(struct cache *cache, unsigned bin, struct entry entry)
 {
-    struct stack *stack = &cache->stacks[bin];
+    struct stack *stack = cache_stack(cache, bin);
 
     if (stack->top == stack->limit) {
         size_t most =
@@ -98,7 +99,7 @@ static void cache_free(struct cache *cache)
     LIST_REMOVE(cache, of_heap);
     LIST_REMOVE(cache, of_thread);
     for (unsigned bin = 0; bin < LEASE_BINS; bin++)
-        free(cache->stacks[bin].bottom);
+        free(cache_stack(cache, bin)->bottom);
     free(cache);
 }
 
@@ -109,12 +110,12 @@ static void on_thread_end(void *unused)
     for (struct cache *cache = LIST_FIRST(&thread_caches), *next; cache; cache = next) {
         next = LIST_NEXT(cache, of_thread);
         for (unsigned bin = 0; bin < LEASE_BINS; bin++)
-            cache_shed(cache, bin, stack_count(&cache->stacks[bin]));
+            cache_shed(cache, bin, stack_count(cache_stack(cache, bin)));
         cache_free(cache);
     }
     pthread_mutex_unlock(&caches_lock);
     for (unsigned i = 0; i < RECENT_CACHES; i++)
-        recent_caches[i].key = i + 1;
+        recent_caches[i].key = NO_KEY;
 }
 
 void caches_discard(heapd_heap *heap)
@@ -189,8 +190,7 @@ static struct cache *cache_find_or_make(heapd_heap *heap)
                 : NULL;
     if (!cache)
         return NULL;
-    cache->words = heap->page->words;
-    cache->awake = &heap->page->awake;
+    cache->page = heap->page;
     cache->thread = place;
     cache->heap = heap;
     LIST_INSERT_HEAD(&heap->caches, cache, of_heap);
@@ -212,6 +212,6 @@ struct cache *cache_seek(heapd_heap *heap)
     struct cache *cache = cache_find_or_make(heap);
     pthread_mutex_unlock(&caches_lock);
     if (cache && !heap->client->gone)
-        recent_caches[key % RECENT_CACHES] = (struct recent_cache){key, cache};
+        *recent_place(heap) = (struct recent_cache){key, cache};
     return cache;
 }

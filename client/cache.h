@@ -13,11 +13,11 @@ struct appetite {
 };
 
 struct cache {
-    /* Copies of the heap's, to save the fast paths a load. */
-    _Atomic uint64_t *words;
-    _Atomic uint32_t *awake;
+    /* The last has no room, which keeps all larger slots off the fast path of a free. */
+    struct stack stacks[SIZE_CLASSES + 1];
+    struct stack large_stacks[LEASE_BINS - SIZE_CLASSES];
+    struct lease_page *page;
     struct lease_thread *thread;
-    struct stack stacks[LEASE_BINS];
 
     heapd_heap *heap;
     uint32_t rest; /* allocations to make by request, after a grant of nothing */
@@ -42,13 +42,23 @@ extern _Thread_local struct recent_cache recent_caches[RECENT_CACHES]
 extern uint8_t request_classes[MAX_CLASS_REQUEST / HEAP_ALIGNMENT]
     __attribute__((visibility("hidden")));
 
-/* This thread's cache for the heap, if it was used lately. */
-static inline struct cache *cache_recent(const heapd_heap *heap)
-{
-    uint64_t key = atomic_load_explicit(heap->key, memory_order_relaxed);
-    const struct recent_cache *recent = &recent_caches[key % RECENT_CACHES];
+/* The fast paths are bound by how many of their instructions fit beside the cache misses of a
+ * program with many blocks, so a few things here are shaped to save one. */
 
-    return recent->key == key ? recent->cache : NULL;
+static inline struct recent_cache *recent_place(const heapd_heap *heap)
+{
+    return (struct recent_cache *)((char *)recent_caches + heap->recent);
+}
+
+/* Whether this thread's cache for the heap is in its place. */
+static inline bool cache_is_recent(const heapd_heap *heap)
+{
+    return recent_place(heap)->key == atomic_load_explicit(heap->key, memory_order_relaxed);
+}
+
+static inline struct stack *cache_stack(struct cache *cache, unsigned bin)
+{
+    return bin < SIZE_CLASSES ? &cache->stacks[bin] : &cache->large_stacks[bin - SIZE_CLASSES];
 }
 
 static inline unsigned bin_of_slot(uint64_t slot_size)
@@ -61,55 +71,59 @@ static inline unsigned bin_of_slot(uint64_t slot_size)
     return SIZE_CLASSES + (doubling - log2_floor(SIZE_CLASS_MAX) - 1) * BANDS_PER_DOUBLING + band;
 }
 
-/* A directory entry is one word, so that it is read whole:  first word (29) | bin (8) | divider
- * (27) Multiplying an offset in the chunk by the divider gives the slot's number in the high half,
- * and a low half that is below the divider only at a slot's start. With no run, the divider is 0.
- */
+/* A directory entry is one word, so that it is read whole. Multiplying a position in the chunk by
+ * the divider gives the slot's number in the high half, and a low half that is below the divider
+ * only at a slot's start. With no run, the divider is 0.
+ *
+ *     size class, or SIZE_CLASSES (6 bits) | first word (26) | divider (32) */
 enum {
-    DIVIDER_BITS = 27,
-    BIN_BITS = 8
+    FIRST_WORD_BITS = 26
 };
+
+static_assert(LEASE_MAX_WORDS <= 1 << FIRST_WORD_BITS, "any word fits the directory");
 
 static inline uint64_t directory_make(uint32_t first_word, uint32_t slot_size)
 {
     uint64_t divider = slot_size < HEAP_CHUNK ? UINT32_MAX / slot_size + 1 : 1;
 
-    return ((uint64_t)first_word << BIN_BITS | bin_of_slot(slot_size)) << DIVIDER_BITS | divider;
+    return (min_u64(bin_of_slot(slot_size), SIZE_CLASSES) << FIRST_WORD_BITS | first_word) << 32 |
+           divider;
 }
 
 static inline uint32_t directory_first_word(uint64_t run)
 {
-    return (uint32_t)(run >> (DIVIDER_BITS + BIN_BITS));
+    return (uint32_t)(run >> 32) % (1U << FIRST_WORD_BITS);
 }
 
 struct slot {
     uint64_t offset;
     uint64_t word; /* as it was read */
-    uint32_t index;
-    unsigned bin;
+    size_t index;
+    size_t size_class; /* or SIZE_CLASSES */
 };
 
-/* Whether a slot of one of this client's runs starts at the offset. The slot may have left the run,
- * in which case its word is vacant or adopted. Any offset is safe to pass. */
-static inline bool slot_find(const heapd_heap *heap, const struct cache *cache, uint64_t offset,
+/* Whether the payload of a slot of one of this client's runs starts at the address. The slot may
+ * have left the run, in which case its word is vacant or adopted. Any address is safe to pass. */
+static inline bool slot_find(const heapd_heap *heap, struct lease_page *page, const void *payload,
                              struct slot *slot)
 {
-    if (offset + HEAP_HEADER >= heap->reserved)
+    uint64_t position = (uintptr_t)payload - (uintptr_t)heap->base;
+
+    if (!likely(position < heap->reserved))
         return false;
 
-    _Atomic uint64_t *place = &heap->directory[chunk_of(offset)];
+    _Atomic uint64_t *place = &heap->directory[position / HEAP_CHUNK];
     uint64_t run = atomic_load_explicit(place, memory_order_relaxed);
-    uint32_t divider = (uint32_t)run % (1U << DIVIDER_BITS);
-    uint64_t product = (uint64_t)chunk_position(offset) * divider;
-    if ((uint32_t)product >= divider)
+    uint64_t product = position % HEAP_CHUNK * (uint32_t)run;
+    if (!likely((uint32_t)product < (uint32_t)run))
         return false;
 
-    slot->offset = offset;
-    slot->bin = (uint8_t)(run >> DIVIDER_BITS);
-    slot->index = directory_first_word(run) + (uint32_t)(product >> 32);
+    slot->offset = position - HEAP_HEADER;
+    slot->size_class = run >> (32 + FIRST_WORD_BITS);
+    slot->index = directory_first_word(run) + (product >> 32);
     /* Acquire, with the release in entry_take. If the run had ended and its words have gone to
      * another, whose slot is now live, then this entry was cleared first, and that shows below. */
-    slot->word = atomic_load_explicit(&cache->words[slot->index], memory_order_acquire);
+    slot->word = atomic_load_explicit(&page->words[slot->index], memory_order_acquire);
     return atomic_load_explicit(place, memory_order_relaxed) == run;
 }
 
@@ -126,9 +140,7 @@ struct cache *cache_seek(heapd_heap *heap);
 
 static inline struct cache *cache_get(heapd_heap *heap)
 {
-    struct cache *cache = cache_recent(heap);
-
-    return likely(cache) ? cache : cache_seek(heap);
+    return likely(cache_is_recent(heap)) ? recent_place(heap)->cache : cache_seek(heap);
 }
 /* Pushes an entry, making room first. With no memory for it, the slot stays parked for a recall. */
 void cache_push(struct cache *cache, unsigned bin, struct entry entry);

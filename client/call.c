@@ -224,6 +224,7 @@ static int call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMe
 
     Heapd__Request request = request_of(++client->last_id, kind, body);
     error = call_locked(client, &request, reply, descriptor);
+    ORDER_AFTER_DAEMON(client);
     if (!error && reply->body_case != expected)
         error = fail(HEAPD_E_PROTOCOL, "the daemon gave an answer of the wrong kind");
     if (error)

@@ -24,7 +24,7 @@ static_assert(HEAPD_NAME_SIZE == NAME_SIZE, "the library and the protocol agree 
 
 void key_renew(_Atomic uint64_t *key)
 {
-    static _Atomic uint64_t keys;
+    static _Atomic uint64_t keys = NO_KEY;
 
     atomic_store_explicit(key, ++keys, memory_order_relaxed);
 }

@@ -36,11 +36,27 @@ struct heapd_client {
     LIST_HEAD(, heapd_watch) watches;
 };
 
+/* A block that one thread frees can reach another by way of the daemon. That orders the two, in a
+ * process that ThreadSanitizer cannot see. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define ORDER_BEFORE_DAEMON(client) __tsan_release(&(client)->last_id)
+#define ORDER_AFTER_DAEMON(client) __tsan_acquire(&(client)->last_id)
+#else
+#define ORDER_BEFORE_DAEMON(client) ((void)0)
+#define ORDER_AFTER_DAEMON(client) ((void)0)
+#endif
+
 /* client.c */
 
 /* 0 if the client can be used in this process. */
 int client_check(const heapd_client *client);
-/* A number that is never 0 or repeated, but reads as 0 after a fork. NULL after a failure. */
+enum {
+    NO_KEY = 1
+};
+
+/* A number above NO_KEY that is never repeated, but reads as 0 after a fork. NULL after a failure.
+ */
 _Atomic uint64_t *key_new(void);
 void key_renew(_Atomic uint64_t *key);
 void key_free(_Atomic uint64_t *key);

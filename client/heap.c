@@ -137,7 +137,10 @@ static int heap_map(heapd_heap *heap, uint32_t header_size)
         return fail_errno("map the heap");
     heap->payloads = heap->base + header_size;
     heap->key = key_new();
-    return heap->key ? 0 : heapd_last_error();
+    if (!heap->key)
+        return heapd_last_error();
+    heap->recent = *heap->key % RECENT_CACHES * sizeof(struct recent_cache);
+    return 0;
 }
 
 static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read_only,

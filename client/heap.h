@@ -22,9 +22,9 @@ enum {
 };
 
 struct entry {
-    uint32_t start; /* the block's offset, in units of HEAP_ALIGNMENT */
+    uint64_t parked; /* what its word was then */
+    uint32_t start;  /* the block's offset, in units of HEAP_ALIGNMENT */
     uint32_t word;
-    uint32_t generation;
 };
 
 struct stack {
@@ -35,6 +35,7 @@ struct heapd_heap {
     /* Names the heap in threads' caches. It reads 0 in a forked child, and changes when the
      * daemon's state is gone, so that in both cases no cache is found. */
     _Atomic uint64_t *key;
+    size_t recent;           /* its place among the recent caches, in bytes */
     unsigned char *payloads; /* the address of offset 0's payload */
     uint64_t reserved;
     _Atomic uint64_t *directory;

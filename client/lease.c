@@ -127,11 +127,12 @@ static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t 
         if (!run_enter(cache->heap, grant->runs[r], grant->chunks[r], first_word, slot_size))
             continue;
         for (uint32_t i = grant->ends[r]; i-- > 0;) {
-            if (atomic_load_explicit(&cache->words[first_word + i], memory_order_relaxed) != parked)
+            if (atomic_load_explicit(&cache->page->words[first_word + i], memory_order_relaxed) !=
+                parked)
                 continue;
-            cache_push(cache, bin,
-                       (struct entry){start + i * (slot_size / HEAP_ALIGNMENT), first_word + i,
-                                      grant->generation});
+            cache_push(
+                cache, bin,
+                (struct entry){parked, start + i * (slot_size / HEAP_ALIGNMENT), first_word + i});
             took = true;
         }
     }
@@ -142,7 +143,7 @@ static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t 
 static uint32_t appetite_next(struct cache *cache, uint32_t slot_size)
 {
     struct appetite *appetite = &cache->appetites[bin_of_slot(slot_size)];
-    uint64_t allocs = atomic_load_explicit(&cache->thread->allocs, memory_order_relaxed);
+    uint64_t allocs = cache->thread->allocs;
     uint64_t count = slot_size <= SIZE_CLASS_MAX ? run_capacity(slot_size) : 1;
 
     if (!appetite->count)
@@ -180,17 +181,14 @@ bool lease_more(struct cache *cache, uint32_t slot_size)
 
 void lease_vacate(const struct cache *cache, struct entry entry)
 {
-    uint64_t word = atomic_load(&cache->words[entry.word]);
-
-    if (word_is_parked_as(word, entry.generation))
-        atomic_compare_exchange_strong(&cache->words[entry.word], &word,
-                                       word & ~(uint64_t)WORD_STATE_MASK);
+    atomic_compare_exchange_strong(&cache->page->words[entry.word], &entry.parked,
+                                   entry.parked & ~(uint64_t)WORD_STATE_MASK);
 }
 
 void lease_wake(const struct cache *cache)
 {
     /* Set first: the daemon may clear it again as soon as it hears. */
-    atomic_store(cache->awake, true);
+    atomic_store(&cache->page->awake, true);
     client_nudge(cache->heap->client);
 }
 
@@ -219,7 +217,7 @@ int lease_queue_free(const struct cache *cache, heapd_ref ref)
 {
     if (!queue_push(cache->heap, ref))
         return heapd_ref_free(cache->heap, ref);
-    if (!atomic_load_explicit(cache->awake, memory_order_relaxed))
+    if (!atomic_load_explicit(&cache->page->awake, memory_order_relaxed))
         lease_wake(cache);
     return heap_check(cache->heap, true);
 }

@@ -19,19 +19,16 @@ enum {
 static inline bool entry_take(const struct cache *cache, struct entry entry, size_t size)
 {
     struct lease_thread *thread = cache->thread;
-    _Atomic uint64_t *word = &cache->words[entry.word];
+    _Atomic uint64_t *word = &cache->page->words[entry.word];
 
     atomic_store_explicit(&thread->taking, entry.word, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst); /* the daemon's membarrier makes this a real fence */
 
-    bool parked =
-        word_is_parked_as(atomic_load_explicit(word, memory_order_relaxed), entry.generation);
+    bool parked = atomic_load_explicit(word, memory_order_relaxed) == entry.parked;
     if (likely(parked)) {
-        atomic_store_explicit(word, word_make(entry.generation, size, WORD_LIVE),
+        atomic_store_explicit(word, word_make(word_generation(entry.parked), size, WORD_LIVE),
                               memory_order_release);
-        atomic_store_explicit(&thread->allocs,
-                              atomic_load_explicit(&thread->allocs, memory_order_relaxed) + 1,
-                              memory_order_relaxed);
+        thread->allocs++;
     }
     /* Release, with the acquire in the daemon's takers_read. */
     atomic_store_explicit(&thread->taking, 0, memory_order_release);
@@ -58,7 +55,7 @@ static void *take_large(struct cache *cache, uint64_t total, size_t size, size_t
     unsigned first = bin_of_slot(total);
 
     for (unsigned bin = first; bin < min_u64(first + LARGE_BINS_SEARCHED, LEASE_BINS); bin++) {
-        struct stack *stack = &cache->stacks[bin];
+        struct stack *stack = cache_stack(cache, bin);
         unsigned misfits = 0;
 
         for (struct entry *at = stack->top;
@@ -69,7 +66,7 @@ static void *take_large(struct cache *cache, uint64_t total, size_t size, size_t
             bool fits = slot_size - total <= slot_size / LARGE_WASTE_DIVISOR &&
                         !(chunk_position(offset) & (alignment - 1));
 
-            if (!fits && word_is_parked_as(cache->words[entry.word], entry.generation)) {
+            if (!fits && cache->page->words[entry.word] == entry.parked) {
                 misfits++;
                 continue;
             }
@@ -123,9 +120,8 @@ __attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t si
 
 void *heapd_malloc(heapd_heap *heap, size_t size)
 {
-    struct cache *cache = likely(heap) ? cache_recent(heap) : NULL;
-
-    if (likely(cache && size - 1 < MAX_CLASS_REQUEST)) {
+    if (likely(heap && cache_is_recent(heap) && size - 1 < MAX_CLASS_REQUEST)) {
+        struct cache *cache = recent_place(heap)->cache;
         struct stack *stack = &cache->stacks[request_classes[(size - 1) / HEAP_ALIGNMENT]];
 
         if (likely(stack->top != stack->bottom)) {

@@ -7,15 +7,10 @@
 
 /* The generation moves at each free. So refs to the slot's earlier lives are stale, and the daemon
  * can tell a run that is in use from one that has gone cold. */
-static inline uint64_t word_parked(uint64_t word)
+static inline struct entry slot_entry(const struct slot *slot, enum word_state state)
 {
-    return ((word & ~(uint64_t)WORD_STATE_MASK) | WORD_PARKED) + word_make(1, 0, WORD_VACANT);
-}
-
-static inline struct entry slot_entry(const struct slot *slot)
-{
-    return (struct entry){(uint32_t)(slot->offset / HEAP_ALIGNMENT), slot->index,
-                          word_generation(slot->word) + 1};
+    return (struct entry){slot->word - state + word_make(1, 0, WORD_PARKED),
+                          (uint32_t)(slot->offset / HEAP_ALIGNMENT), (uint32_t)slot->index};
 }
 
 static bool slot_is_in_use(const struct slot *slot)
@@ -26,15 +21,20 @@ static bool slot_is_in_use(const struct slot *slot)
 /* The daemon may adopt a shared or a large slot at any moment, so those change only this way. */
 static bool slot_change(const struct cache *cache, struct slot *slot, uint64_t word)
 {
-    return atomic_compare_exchange_strong(&cache->words[slot->index], &slot->word, word);
+    return atomic_compare_exchange_strong(&cache->page->words[slot->index], &slot->word, word);
 }
 
 static bool slot_park(struct cache *cache, struct slot *slot)
 {
-    if (!slot_change(cache, slot, word_parked(slot->word)))
+    struct entry entry = slot_entry(slot, word_state(slot->word));
+    unsigned bin = slot->size_class < SIZE_CLASSES
+                       ? (unsigned)slot->size_class
+                       : bin_of_slot(slot_size_at(cache->heap, slot->offset));
+
+    if (!slot_change(cache, slot, entry.parked))
         return false;
-    cache_push(cache, slot->bin, slot_entry(slot));
-    if (!atomic_load_explicit(cache->awake, memory_order_relaxed))
+    cache_push(cache, bin, entry);
+    if (!atomic_load_explicit(&cache->page->awake, memory_order_relaxed))
         lease_wake(cache);
     return true;
 }
@@ -55,7 +55,7 @@ static inline int block_find(heapd_heap *heap, const void *block, bool to_write,
         return error;
 
     found->cache = cache_get(heap);
-    if (!found->cache || !slot_find(heap, found->cache, found->offset, &found->slot))
+    if (!found->cache || !slot_find(heap, found->cache->page, block, &found->slot))
         found->slot.word = WORD_VACANT;
     /* A word that was never used may be another chunk's, from a grant that is still on its way to
      * the directory. Then only the daemon can tell. */
@@ -81,27 +81,35 @@ __attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
     return client_ask(heap->client, HEAPD__REQUEST__BODY_FREE, &target.base);
 }
 
-int heapd_free(heapd_heap *heap, void *block)
+static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const void *block)
 {
-    struct cache *cache = likely(heap) ? cache_recent(heap) : NULL;
+    struct lease_page *page = cache->page;
     struct slot slot;
 
-    if (likely(cache &&
-               slot_find(heap, cache, (uintptr_t)block - (uintptr_t)heap->payloads, &slot) &&
-               word_state(slot.word) == WORD_LIVE && slot.bin < SIZE_CLASSES)) {
-        struct stack *stack = &cache->stacks[slot.bin];
-        struct entry *top = stack->top;
+    if (!likely(atomic_load_explicit(&page->awake, memory_order_relaxed) &&
+                slot_find(heap, page, block, &slot) && word_state(slot.word) == WORD_LIVE))
+        return false;
 
-        if (likely(top != stack->limit &&
-                   atomic_load_explicit(cache->awake, memory_order_relaxed))) {
-            *top = slot_entry(&slot);
-            stack->top = top + 1;
-            /* Release, with the daemon's swap in a recall: this thread is done with the payload. */
-            atomic_store_explicit(&cache->words[slot.index], word_parked(slot.word),
-                                  memory_order_release);
-            return 0;
-        }
-    }
+    struct stack *stack = &cache->stacks[slot.size_class];
+    struct entry *top = stack->top;
+    if (!likely(top != stack->limit))
+        return false;
+
+    struct entry entry = slot_entry(&slot, WORD_LIVE);
+    *top = entry;
+    stack->top = top + 1;
+    /* Release, with the daemon's swap in a recall: this thread is done with the payload. */
+    atomic_store_explicit(&page->words[slot.index], entry.parked, memory_order_release);
+    return true;
+}
+
+int heapd_free(heapd_heap *heap, void *block)
+{
+    if (heap)
+        ORDER_BEFORE_DAEMON(heap->client);
+    if (likely(heap && cache_is_recent(heap) &&
+               free_quickly(heap, recent_place(heap)->cache, block)))
+        return 0;
     return free_slowly(heap, block);
 }
 
@@ -156,10 +164,10 @@ void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
             return block;
     } else if (word_state(word) == WORD_LIVE && size <= MAX_LEASE_REQUEST) {
         /* With no large slot at hand, a request is needed anyway, and it may save the copy. */
-        void *moved = found.slot.bin < SIZE_CLASSES ? heapd_malloc(heap, size)
-                                                    : cache_take(found.cache, size);
+        void *moved = found.slot.size_class < SIZE_CLASSES ? heapd_malloc(heap, size)
+                                                           : cache_take(found.cache, size);
 
-        if (moved || found.slot.bin < SIZE_CLASSES)
+        if (moved || found.slot.size_class < SIZE_CLASSES)
             return block_move(heap, moved, block, word_requested(word));
     }
     return realloc_by_request(heap, block, found.offset, size);
@@ -211,10 +219,13 @@ int heapd_free_ref(heapd_heap *heap, heapd_ref ref)
     if (error)
         return error;
 
-    struct cache *cache = heapd_resolve(heap, ref) ? cache_get(heap) : NULL;
+    ORDER_BEFORE_DAEMON(heap->client);
+
+    const void *block = heapd_resolve(heap, ref);
+    struct cache *cache = block ? cache_get(heap) : NULL;
     if (!cache)
         return heapd_ref_free(heap, ref);
-    if (slot_find(heap, cache, ref_offset(ref), &slot) && word_state(slot.word) == WORD_SHARED &&
+    if (slot_find(heap, cache->page, block, &slot) && word_state(slot.word) == WORD_SHARED &&
         word_generation(slot.word) == ref_generation(ref) && slot_park(cache, &slot))
         return 0;
     return lease_queue_free(cache, ref);

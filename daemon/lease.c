@@ -229,8 +229,7 @@ uint64_t lease_count_allocs(const struct lease *lease)
     uint64_t allocs = 0;
 
     for (uint64_t i = 0; i < threads; i++)
-        allocs += atomic_load_explicit(&lease->page->threads[i].allocs, memory_order_relaxed) %
-                  MAX_THREAD_ALLOCS;
+        allocs += lease->page->threads[i].allocs % MAX_THREAD_ALLOCS;
     return allocs;
 }
 

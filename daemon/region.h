@@ -50,7 +50,7 @@ enum access {
 extern struct table regions;
 
 /* Where a region's records are mapped, for the journal to roll back before anything is restored. */
-unsigned char *regions_locate(void *context, uint32_t key);
+unsigned char *regions_locate(void *context, uint32_t id);
 /* Claims the file that has this id in the journal, which may have mapped it already. */
 bool journalled_file_claim(struct kept_file *file, uint32_t id);
 /* Needs the attachments' accounts, which it charges. */

@@ -26,6 +26,7 @@ void requests_refuse_all(void);
 
 /* Appends the reply to `output`, which must have room for KEPT_REPLY_SIZE more bytes. */
 void request_serve(struct connection *connection, ProtobufCBinaryData frame, struct buffer *output);
+bool request_dispatch(struct request *request, const Heapd__Request *message);
 /* Appends the current refusal as a reply to no request, before a hang-up. */
 void request_put_refusal(struct buffer *output, uint64_t id);
 

@@ -28,7 +28,7 @@ enum {
     LEASE_MAX_BLOCK = 16 << 20,
     LEASE_THREADS = 1024,
     LEASE_QUEUE = 8192,
-    LEASE_MAX_WORDS = 1 << 28,
+    LEASE_MAX_WORDS = 1 << 26,
     LEASE_MAX_RUNS_GRANTED = 64,
 };
 
@@ -41,11 +41,9 @@ enum word_state {
     WORD_STATE_MASK = 7,
 };
 
-#define WORD_REQUESTED_MASK UINT64_C(0xfffffff8)
-
 struct lease_thread {
     alignas(64) _Atomic uint32_t taking; /* a word's index, or 0 */
-    _Atomic uint64_t allocs;
+    uint64_t allocs;                     /* only this thread writes it */
 };
 
 struct lease_page {
@@ -65,7 +63,7 @@ static_assert(sizeof(struct lease_page) == 192 + 64 * LEASE_THREADS + 8 * LEASE_
 
 static inline uint64_t word_make(uint32_t generation, uint64_t requested, enum word_state state)
 {
-    return (uint64_t)generation << 32 | requested << 3 | state;
+    return ((uint64_t)generation << 32) + requested * 8 + state;
 }
 
 static inline enum word_state word_state(uint64_t word)
@@ -82,9 +80,4 @@ static inline uint32_t word_requested(uint64_t word)
 static inline uint32_t word_generation(uint64_t word)
 {
     return (uint32_t)(word >> 32);
-}
-
-static inline bool word_is_parked_as(uint64_t word, uint32_t generation)
-{
-    return (word & ~WORD_REQUESTED_MASK) == word_make(generation, 0, WORD_PARKED);
 }
