@@ -17,7 +17,7 @@ enum {
 
 int heap_refuse(const heapd_heap *heap)
 {
-    int error = heap ? client_check(heap->client) : fail_missing("the heap");
+    int error = client_check(heap->client);
 
     return error ? error : fail(HEAPD_E_READ_ONLY, "the heap was opened for reading only");
 }

@@ -68,9 +68,10 @@ int heap_refuse(const heapd_heap *heap);
 /* 0 if the heap can be used in this process, for writing if asked. */
 static inline int heap_check(const heapd_heap *heap, bool to_write)
 {
-    return heap && *heap->key && !heap->client->gone && !(to_write && heap->read_only)
-               ? 0
-               : heap_refuse(heap);
+    if (!heap)
+        return fail_missing("the heap");
+    return *heap->key && !heap->client->gone && !(to_write && heap->read_only) ? 0
+                                                                               : heap_refuse(heap);
 }
 /* Splits "user/name". `*name` then points into the path. */
 int path_parse(const char *path, ProtobufCBinaryData *name, protobuf_c_boolean *has_uid,
