@@ -4,6 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* What a socket takes in one write, so that the daemon need not keep the rest for later. */
+enum {
+    READ_PIECE = 128 << 10
+};
+
 int block_call(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
                heapd_block *block)
 {
@@ -175,7 +180,7 @@ static int transfer_check(heapd_heap *heap, heapd_ref ref, uint64_t offset, cons
 
     if (!heap || (!bytes && size))
         return fail_missing(heap ? "the buffer" : "the heap");
-    if (size <= MAX_TRANSFER)
+    if (size <= READ_PIECE)
         return 0;
 
     int error = heapd_ref_query(heap, ref, &block);
@@ -193,11 +198,11 @@ int heapd_ref_read(heapd_heap *heap, heapd_ref ref, uint64_t offset, void *out, 
 
     read.heap = handle_or_none(heap);
     read.ref = ref;
-    for (size_t done = 0; !error && (done == 0 || done < size); done += MAX_TRANSFER) {
+    for (size_t done = 0; !error && (done == 0 || done < size); done += READ_PIECE) {
         const Heapd__Data *answer = NULL;
 
         read.offset = offset + done;
-        read.length = min_u64(size - done, MAX_TRANSFER);
+        read.length = min_u64(size - done, READ_PIECE);
         error = client_call(heap->client, HEAPD__REQUEST__BODY_READ, &read.base,
                             HEAPD__REPLY__BODY_DATA, &answer);
         if (error)

@@ -20,6 +20,7 @@ struct cache {
     struct lease_thread *thread;
 
     heapd_heap *heap;
+    bool is_tight; /* as the latest grant said */
     uint32_t rest; /* allocations to make by request, after a grant of nothing */
     struct appetite appetites[LEASE_BINS];
     LIST_ENTRY(cache) of_heap, of_thread;

@@ -52,7 +52,8 @@ static bool walk_is_hole(struct walk *walk, off_t offset)
 typedef uint64_t lanes __attribute__((vector_size(16), may_alias));
 
 /* Faster than memcmp here, because it fetches the next pair of pages meanwhile: saved pages lie
- * scattered, and the processor cannot guess where. A prefetch never faults a page in. */
+ * scattered, and the processor cannot guess where. A prefetch never faults a page in, and
+ * these ask not to push the emulator's data out of the caches. */
 static bool pages_equal(const unsigned char *live, const unsigned char *saved,
                         const unsigned char *next_saved)
 {
@@ -62,8 +63,8 @@ static bool pages_equal(const unsigned char *live, const unsigned char *saved,
         const lanes *a = (const lanes *)(live + line);
         const lanes *b = (const lanes *)(saved + line);
 
-        __builtin_prefetch(live + HEAPD_PAGE_SIZE + line);
-        __builtin_prefetch(next_saved + line);
+        __builtin_prefetch(live + HEAPD_PAGE_SIZE + line, 0, 0);
+        __builtin_prefetch(next_saved + line, 0, 0);
         difference |= (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]);
     }
     return (difference[0] | difference[1]) == 0;

@@ -173,6 +173,7 @@ bool lease_more(struct cache *cache, uint32_t slot_size)
     if (client_call(heap->client, HEAPD__REQUEST__BODY_LEASE, &lease.base, HEAPD__REPLY__BODY_GRANT,
                     &grant) == 0) {
         took = grant_take(cache, grant, slot_size);
+        cache->is_tight = grant->is_tight;
         client_finish(heap->client);
     }
     cache->rest = took ? 0 : REST_AFTER_NOTHING;

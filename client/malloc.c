@@ -4,9 +4,10 @@
 #include <string.h>
 
 enum {
-    /* A parked large slot serves a request that wastes at most this part of it. */
-    LARGE_WASTE_DIVISOR = 4,
-    LARGE_BINS_SEARCHED = 8,
+    /* A parked large slot serves a request that wastes at most this part of it. Near the quota, a
+     * new slot would mean recalling another, so more waste is the lesser cost. */
+    LARGE_WASTE_DIVISOR = 8,
+    TIGHT_WASTE_DIVISOR = 3,
     LARGE_ENTRIES_SEARCHED = 8,
     /* An aligned request is rounded up to a leased size if that wastes no more than this or an
      * eighth. */
@@ -52,9 +53,10 @@ static void *take_of_class(struct cache *cache, unsigned size_class, size_t size
 
 static void *take_large(struct cache *cache, uint64_t total, size_t size, size_t alignment)
 {
-    unsigned first = bin_of_slot(total);
+    uint32_t divisor = cache->is_tight ? TIGHT_WASTE_DIVISOR : LARGE_WASTE_DIVISOR;
+    uint64_t largest = min_u64(total + (uint32_t)total / (divisor - 1), LEASE_MAX_BLOCK);
 
-    for (unsigned bin = first; bin < min_u64(first + LARGE_BINS_SEARCHED, LEASE_BINS); bin++) {
+    for (unsigned bin = bin_of_slot(total), last = bin_of_slot(largest); bin <= last; bin++) {
         struct stack *stack = cache_stack(cache, bin);
         unsigned misfits = 0;
 
@@ -63,7 +65,7 @@ static void *take_large(struct cache *cache, uint64_t total, size_t size, size_t
             struct entry entry = *--at;
             uint64_t offset = (uint64_t)entry.start * HEAP_ALIGNMENT;
             uint64_t slot_size = slot_size_at(cache->heap, offset);
-            bool fits = slot_size - total <= slot_size / LARGE_WASTE_DIVISOR &&
+            bool fits = slot_size >= total && slot_size <= largest &&
                         !(chunk_position(offset) & (alignment - 1));
 
             if (!fits && cache->page->words[entry.word] == entry.parked) {

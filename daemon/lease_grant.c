@@ -11,6 +11,7 @@
 /* A grant takes at most this part of the quota that is left, so that other sizes get some too. */
 enum {
     ROOM_SHARE = 8,
+    TIGHT_SHARE = 4,
     MIN_LEASING_RESERVE = 32 << 20,
     MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED
 };
@@ -159,6 +160,7 @@ static bool grant_answer(struct request *request, const struct grant *grant)
     answer.chunks = chunks;
     answer.first_words = first_words;
     answer.ends = ends;
+    answer.is_tight = quota_room(request->client) < request->client->quota / TIGHT_SHARE;
     request_answer(request, HEAPD__REPLY__BODY_GRANT, &answer.base);
     grant_park(grant, answer.generation);
     return true;
