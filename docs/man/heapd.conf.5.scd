@@ -74,10 +74,10 @@ Each limit is for one user.
 :  4096
 :  clients
 |  heaps
-:  512
+:  1024
 :  heaps that the user owns
 |  spaces
-:  256
+:  1024
 :  guest spaces
 |  names
 :  65536
@@ -86,7 +86,7 @@ Each limit is for one user.
 :  1048576
 :  holds on blocks
 |  reserved
-:  2T
+:  4T
 :  address space that the user's heaps reserve
 
 # EXAMPLE
