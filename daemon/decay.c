@@ -107,6 +107,32 @@ void decay_schedule_lease(struct lease *lease)
     decay_schedule(lease->attachment->region);
 }
 
+/* Each lease is recalled once in a trim, so that busy clients cannot keep it from finishing. */
+static bool region_trim(struct region *region)
+{
+    const struct attachment *attachment;
+
+    leases_drain_region(region);
+    slice_begin();
+    LIST_FOREACH (attachment, &region->attachments, of_region) {
+        struct lease *lease = attachment->lease;
+
+        if (!lease || lease->trims > region->trims)
+            continue;
+        if (slice_is_over())
+            return false;
+        lease_recall(lease, UINT64_MAX);
+        lease->trims = region->trims + 1;
+    }
+    heap_drain_buckets(&region->heap, true);
+    /* Pages may be discarded only once their blocks are free for good. */
+    state_commit();
+    if (!heap_discard_free(&region->heap, true))
+        return false;
+    region->trims++;
+    return true;
+}
+
 bool handle_trim(struct request *request, const Heapd__Handle *handle)
 {
     const struct attachment *attachment = attachment_find(request, handle->heap, ACCESS_WRITE);
@@ -114,13 +140,6 @@ bool handle_trim(struct request *request, const Heapd__Handle *handle)
 
     if (!attachment)
         return false;
-
-    struct region *region = attachment->region;
-    leases_recall_region(region);
-    heap_drain_buckets(&region->heap, true);
-    /* Pages may be discarded only once their blocks are free for good. */
-    state_commit();
-    slice_begin();
-    swept.more = !heap_discard_free(&region->heap, true);
+    swept.more = !region_trim(attachment->region);
     return request_answer(request, HEAPD__REPLY__BODY_SWEPT, &swept.base);
 }

@@ -47,6 +47,7 @@ struct lease {
     uint32_t replayed; /* entries of the queue that an earlier daemon may have served */
     uint32_t decays_due;
     uint32_t runs_to_decay;
+    uint32_t trims; /* of its region, counting one that has passed it and is not finished */
     bool is_asking; /* one of its threads is waiting for a grant */
     struct run_list active, spares[RUN_KINDS];
     LIST_HEAD(, run) with_room[SIZE_CLASSES];

@@ -34,6 +34,7 @@ struct region {
     struct watch_list watches;
     void *names_by_text;
     uint32_t *runs_by_chunk;
+    uint32_t trims; /* that have finished */
     uint32_t decays_due;
     uint64_t spare_cost; /* of records that describe nothing, as its user is charged */
     struct chore ending, decay;
