@@ -37,7 +37,9 @@ bool attachments_restore(void)
     return true;
 }
 
-struct attachment *attachment_open(struct client *client, struct region *region, bool read_only)
+/* The client's open attachment with this access, or a new one. NULL after a refusal. */
+static struct attachment *attachment_open(struct client *client, struct region *region,
+                                          bool read_only)
 {
     struct attachment *attachment;
 

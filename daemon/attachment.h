@@ -55,8 +55,6 @@ static inline struct attachment *attachment_of(const struct block *block)
 /* Needs the clients, and the regions' table. */
 bool attachments_restore(void);
 
-/* The client's open attachment with this access, or a new one. NULL after a refusal. */
-struct attachment *attachment_open(struct client *client, struct region *region, bool read_only);
 /* The attachment that a request names by its table_key, if it has the access. NULL after a refusal.
  */
 struct attachment *attachment_find(const struct request *request, uint32_t handle,

@@ -24,7 +24,7 @@ void log_set_level(uint32_t priority)
     level = priority;
 }
 
-bool log_wants(int priority)
+static bool log_wants(int priority)
 {
     return (uint32_t)priority <= level;
 }

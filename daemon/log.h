@@ -15,7 +15,6 @@ struct log_limit {
 };
 
 void log_set_level(uint32_t priority);
-bool log_wants(int priority);
 PRINTF_LIKE(2) void log_line(int priority, const char *format, ...);
 /* Whether a line may be written now. It says how many were dropped before it. */
 bool log_admit(struct log_limit *limit, int priority);

@@ -57,10 +57,8 @@ bool journalled_file_claim(struct kept_file *file, uint32_t id);
 /* Needs the attachments' accounts, which it charges. */
 bool regions_restore(void);
 
-bool region_allows(const struct region *region, const struct client *client, enum access access);
 /* Whether the client may know of it. */
 bool region_is_visible(const struct region *region, const struct client *client);
-struct region *region_find(uid_t uid, const char *name);
 /* Finds or makes the region that an Open asks for, and checks the access. NULL after a refusal. A
  * new region must get an attachment or a pin, or be settled. */
 struct region *region_open(struct client *client, const Heapd__Open *open);

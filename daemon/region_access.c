@@ -21,7 +21,8 @@ static bool region_is_ruled_by(const struct region *region, const struct client 
     return client_is_root(client) || client->user == region->user;
 }
 
-bool region_allows(const struct region *region, const struct client *client, enum access access)
+static bool region_allows(const struct region *region, const struct client *client,
+                          enum access access)
 {
     const struct kept_region *kept = region->kept;
     unsigned wanted = access | ACCESS_READ;
@@ -37,7 +38,7 @@ bool region_is_visible(const struct region *region, const struct client *client)
     return region_is_ruled_by(region, client) || region_allows(region, client, ACCESS_READ);
 }
 
-struct region *region_find(uid_t uid, const char *name)
+static struct region *region_find(uid_t uid, const char *name)
 {
     struct region *region;
 

@@ -27,7 +27,7 @@ void bin_insert(struct heap *heap, struct block *block)
     heap->free_bytes += block_size(block);
 }
 
-void bin_remove(struct heap *heap, struct block *block)
+static void bin_remove(struct heap *heap, struct block *block)
 {
     unsigned bin = bin_of(block->units);
     uint16_t *in_use = &heap->bins_in_use[bin / BINS_PER_LEVEL];
@@ -40,7 +40,8 @@ void bin_remove(struct heap *heap, struct block *block)
     heap->free_bytes -= block_size(block);
 }
 
-unsigned bin_next_in_use(const struct heap *heap, unsigned bin)
+/* The first bin from `bin` up that is not empty, or BINS. */
+static unsigned bin_next_in_use(const struct heap *heap, unsigned bin)
 {
     if (bin >= BINS)
         return BINS;

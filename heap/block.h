@@ -82,9 +82,6 @@ struct block *index_find(const struct heap *heap, uint32_t start);
 /* bins.c: free blocks */
 unsigned bin_of(uint32_t units);
 void bin_insert(struct heap *heap, struct block *block);
-void bin_remove(struct heap *heap, struct block *block);
-/* The first bin from `bin` up that is not empty, or BINS. */
-unsigned bin_next_in_use(const struct heap *heap, unsigned bin);
 /* Frees a saved block that is in no list, and merges it with free neighbours. */
 void bins_release(struct heap *heap, struct block *block);
 /* Takes a range out of a free block, as a saved block that is in no list. It includes what lies

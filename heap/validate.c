@@ -8,7 +8,7 @@ struct audit {
     struct heap_fault fault;
     uint64_t states[BLOCK_SPARE + 1];
     uint64_t owned, listed; /* blocks that have an owner, and those found in an owner's list */
-    uint64_t free_bytes, chunk_firsts;
+    uint64_t chunk_firsts;
     const struct block *damaged;
 };
 
