@@ -241,7 +241,7 @@ static void run_adopt_shared(struct run *run)
 
     while (piece) {
         struct block *adopted = NULL;
-        uint32_t end = piece_first_slot(piece) + piece_slots(piece);
+        uint32_t end = piece_end_slot(piece);
 
         for (uint32_t i = piece_first_slot(piece); i < end && !adopted; i++) {
             if ((atomic_load_explicit(&run->words[i], memory_order_relaxed) & WORD_SHARED) !=

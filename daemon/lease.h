@@ -122,6 +122,18 @@ struct block *slot_adopt_shared(struct region *region, uint64_t ref);
 void takers_read(struct takers *takers, const struct lease *lease);
 bool takers_include(const struct takers *takers, const struct run *run, uint32_t index);
 
+static inline bool slot_is_vacant(const struct run *run, uint32_t index)
+{
+    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) ==
+           WORD_VACANT;
+}
+
+/* Vacant, and no thread is about to make it live. */
+static inline bool slot_is_spare(const struct run *run, const struct takers *takers, uint32_t index)
+{
+    return slot_is_vacant(run, index) && !takers_include(takers, run, index);
+}
+
 /* lease_recall.c; each commits as it goes, if the journal was empty */
 
 /* Takes back parked slots, until about `bytes` of them are back. */
@@ -132,6 +144,7 @@ void leases_recall_region(struct region *region);
 bool lease_recall_cold(struct lease *lease);
 /* Takes back what large live slots have beyond their requested sizes. */
 void lease_trim_live(struct lease *lease);
+/* Frees the run's spare slots; or `everything`, which needs no takers. */
 void run_release_slots(struct run *run, const struct takers *takers, bool everything);
 
 /* lease_queue.c: frees that clients did not wait for */

@@ -26,19 +26,12 @@ struct grant {
     struct run *runs[LEASE_MAX_RUNS_GRANTED];
 };
 
-static bool slot_is_vacant(const struct run *run, uint32_t index)
-{
-    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) ==
-           WORD_VACANT;
-}
-
 static uint32_t run_count_vacant(const struct heap *heap, const struct run *run)
 {
     uint32_t vacant = 0;
 
-    for (const struct block *piece = run_first_piece(heap, run->kept->chunk); piece;
-         piece = run_next_piece(heap, piece))
-        for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
+    run_for_each_piece (piece, heap, run->kept->chunk)
+        for (uint32_t i = piece_first_slot(piece), end = piece_end_slot(piece); i < end; i++)
             vacant += slot_is_vacant(run, i);
     return vacant;
 }
@@ -120,10 +113,9 @@ static void grant_park(const struct grant *grant, uint32_t generation)
     for (uint32_t r = 0; r < grant->count; r++) {
         const struct run *run = grant->runs[r];
 
-        for (const struct block *piece = run_first_piece(grant->heap, run->kept->chunk); piece;
-             piece = run_next_piece(grant->heap, piece))
-            for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
-                if (slot_is_vacant(run, i) && !takers_include(&takers, run, i))
+        run_for_each_piece (piece, grant->heap, run->kept->chunk)
+            for (uint32_t i = piece_first_slot(piece), end = piece_end_slot(piece); i < end; i++)
+                if (slot_is_spare(run, &takers, i))
                     atomic_store_explicit(&run->words[i], word_make(generation, 0, WORD_PARKED),
                                           memory_order_relaxed);
     }
@@ -133,9 +125,8 @@ static uint32_t run_end(const struct heap *heap, const struct run *run)
 {
     uint32_t end = 0;
 
-    for (const struct block *piece = run_first_piece(heap, run->kept->chunk); piece;
-         piece = run_next_piece(heap, piece))
-        end = piece_first_slot(piece) + piece_slots(piece);
+    run_for_each_piece (piece, heap, run->kept->chunk)
+        end = piece_end_slot(piece);
     return end;
 }
 

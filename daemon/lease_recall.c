@@ -51,20 +51,12 @@ static void recall_mark(struct recall *recall, struct run *run)
 {
     uint64_t vacant = 0;
 
-    for (const struct block *piece = run_first_piece(recall->heap, run->kept->chunk); piece;
-         piece = run_next_piece(recall->heap, piece))
-        for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
+    run_for_each_piece (piece, recall->heap, run->kept->chunk)
+        for (uint32_t i = piece_first_slot(piece), end = piece_end_slot(piece); i < end; i++)
             vacant += word_vacate(&run->words[i]);
     if (vacant)
         recall->runs[recall->count++] = run;
     recall->bytes += vacant * run->kept->slot_size;
-}
-
-static bool slot_is_back(const struct run *run, const struct takers *takers, uint32_t index)
-{
-    return word_state(atomic_load_explicit(&run->words[index], memory_order_relaxed)) ==
-               WORD_VACANT &&
-           !takers_include(takers, run, index);
 }
 
 /* Works from the end, since a cut leaves what lies before it in the same piece. */
@@ -76,7 +68,7 @@ static void piece_release_slots(struct heap *heap, struct block *piece, const st
     for (uint32_t end = first + piece_slots(piece); end > first;) {
         uint32_t start = end;
 
-        while (start > first && slot_is_back(run, takers, start - 1))
+        while (start > first && slot_is_spare(run, takers, start - 1))
             start--;
         if (start < end)
             heap_free(heap, run_cut(heap, piece, start, end - start));
@@ -151,9 +143,8 @@ static bool run_is_cold(const struct heap *heap, struct run *run)
     uint64_t before = run->checksum;
     uint64_t checksum = 1;
 
-    for (const struct block *piece = run_first_piece(heap, run->kept->chunk); piece;
-         piece = run_next_piece(heap, piece))
-        for (uint32_t i = piece_first_slot(piece), end = i + piece_slots(piece); i < end; i++)
+    run_for_each_piece (piece, heap, run->kept->chunk)
+        for (uint32_t i = piece_first_slot(piece), end = piece_end_slot(piece); i < end; i++)
             checksum = checksum * 33 + atomic_load_explicit(&run->words[i], memory_order_relaxed);
     run->checksum = checksum;
     return checksum == before;

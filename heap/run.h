@@ -23,6 +23,12 @@ static inline uint32_t piece_slots(const struct block *piece)
     return (uint32_t)block_size(piece) / piece->requested;
 }
 
+/* The number of the slot after its last. */
+static inline uint32_t piece_end_slot(const struct block *piece)
+{
+    return piece_first_slot(piece) + piece_slots(piece);
+}
+
 /* Starts a run of up to `slots` in a chunk that is all free. NULL if there is none. */
 struct block *run_place(struct heap *heap, owner_id owner, uint32_t slot_size, uint32_t slots);
 
@@ -34,6 +40,10 @@ uint32_t run_claim(struct heap *heap, const struct block *piece, uint32_t slots,
 /* The pieces of a chunk's run, in address order. The next one stays valid when a piece is freed. */
 struct block *run_first_piece(const struct heap *heap, uint32_t chunk);
 struct block *run_next_piece(const struct heap *heap, const struct block *piece);
+
+#define run_for_each_piece(piece, heap, chunk)                                                     \
+    for (const struct block *(piece) = run_first_piece((heap), (chunk)); (piece);                  \
+         (piece) = run_next_piece((heap), (piece)))
 
 /* Makes some slots of a piece, numbered within the run, a piece of their own. */
 struct block *run_cut(struct heap *heap, struct block *piece, uint32_t first, uint32_t count);
