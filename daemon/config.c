@@ -12,6 +12,7 @@
 #include <syslog.h>
 
 #include "daemon/config_value.h"
+#include "proto/spin.h"
 
 /* inih cuts a section's heading short at this length, without telling. */
 enum {
@@ -69,7 +70,7 @@ void config_init(struct config *config)
                    .reserved = UINT64_C(4) << 40},
         .total_cap = memory_share(75),
         .decay_ms = 2000,
-        .poll_us = 50,
+        .poll_us = SPIN_DEFAULT_US,
         .log_level = LOG_INFO,
         .monitor_gid = (uint32_t)monitor_gid,
     };

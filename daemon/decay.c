@@ -15,6 +15,13 @@ enum {
 
 static uv_timer_t timer;
 
+static void on_tick(uv_timer_t *handle);
+
+static void tick_schedule(void)
+{
+    uv_timer_start(&timer, on_tick, max_u64(state.header->config.decay_ms, 1), 0);
+}
+
 static bool lease_decay(struct lease *lease)
 {
     if (!lease->runs_to_decay)
@@ -85,7 +92,7 @@ static void on_tick(uv_timer_t *handle)
         state_commit();
         chore_queue(&region->decay, region_decay);
         if (--region->decays_due)
-            uv_timer_start(&timer, on_tick, max_u64(state.header->config.decay_ms, 1), 0);
+            tick_schedule();
     }
 }
 
@@ -97,7 +104,7 @@ void decay_init(void)
 void decay_schedule(struct region *region)
 {
     if (!region->decays_due && !uv_is_active((uv_handle_t *)&timer))
-        uv_timer_start(&timer, on_tick, max_u64(state.header->config.decay_ms, 1), 0);
+        tick_schedule();
     region->decays_due = DECAY_TICKS;
 }
 

@@ -1,6 +1,8 @@
 /* Decodes a request, has it handled, and commits its effects with its reply. */
 #include "daemon/request.h"
 
+#include <inttypes.h>
+
 #include "daemon/connection.h"
 #include "daemon/lease.h"
 #include "proto/size.h"
@@ -25,6 +27,13 @@ bool requests_init(void)
 void requests_refuse_all(void)
 {
     standing_refusal = refusal;
+}
+
+bool request_admit_transfer(uint64_t length)
+{
+    return length <= MAX_TRANSFER ||
+           refuse(HEAPD__ERROR__LIMIT, "a transfer of %" PRIu64 " bytes is above the limit of %d",
+                  length, MAX_TRANSFER);
 }
 
 void *request_scratch(void)

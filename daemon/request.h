@@ -38,5 +38,7 @@ bool request_answer(struct request *request, Heapd__Reply__BodyCase kind, Protob
 bool request_attach(struct request *request, int descriptor);
 /* Leaves the request unanswered, to be served again shortly. Its connection waits meanwhile. */
 bool request_postpone(struct request *request);
+/* Refuses a read or a write of more than MAX_TRANSFER bytes. */
+bool request_admit_transfer(uint64_t length);
 /* MAX_TRANSFER bytes for building a reply. */
 void *request_scratch(void);

@@ -74,7 +74,7 @@ void space_settle(struct space *space)
 
 void space_end(struct space *space)
 {
-    guest_end(guest_draft(&space->page->guest));
+    guest_end(space_draft(space));
     space_accept(space);
     SPACE_SET(space, space->page->tenure.ended, true);
     space_set_owner(space, NULL);

@@ -1,7 +1,7 @@
 /* Guest spaces as the service sees them: a guest with a name, an extent of a region, perhaps an
  * owner, and the jobs of its tools. Nearly all that is kept is in its page (proto/space_page.h).
  *
- * A change of the guest goes: guest_draft, space_admit, space_accept, the commit, space_publish.
+ * A change of the guest goes: space_draft, space_admit, space_accept, the commit, space_publish.
  * A space that has ended stays, without its name, while another space maps one of its blocks or a
  * tool may still be writing to its extent. */
 #pragma once
@@ -44,6 +44,11 @@ extern struct table spaces;
 static inline const struct guest *space_guest(const struct space *space)
 {
     return guest_current(&space->page->guest);
+}
+
+static inline struct guest *space_draft(struct space *space)
+{
+    return guest_draft(&space->page->guest);
 }
 
 /* NULL if there is none. Any id is safe to pass. */
@@ -98,6 +103,7 @@ struct space *space_named(uid_t uid, const char *name);
 /* Both NULL after a refusal. */
 struct space_use space_use(const struct request *request, uint32_t id, enum space_right right);
 bool space_refuse_owned(const struct space *space, Heapd__Error error, const char *advice);
+bool space_refuse_frozen(const struct space *space);
 void space_set_owner(struct space *space, const struct attachment *owner);
 /* Both publish after the commit. */
 bool space_answer_empty(struct request *request, struct space *space);

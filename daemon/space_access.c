@@ -61,6 +61,12 @@ bool space_refuse_owned(const struct space *space, Heapd__Error error, const cha
                   owner->label, owner->pid, advice);
 }
 
+bool space_refuse_frozen(const struct space *space)
+{
+    return refuse(HEAPD__ERROR__BUSY, "a tool is saving or restoring space \"%s\"; try again",
+                  space->page->name);
+}
+
 static bool use_has_right(struct space_use use, enum space_right right)
 {
     const struct attachment *owner = space_owner(use.space);
@@ -202,8 +208,7 @@ bool handle_adopt_space(struct request *request, const Heapd__Space *message)
         return space_refuse_owned(space, HEAPD__ERROR__BUSY,
                                   "only an ownerless one can be adopted");
     if (space_is_frozen(space))
-        return refuse(HEAPD__ERROR__BUSY, "a tool is saving or restoring space \"%s\"; try again",
-                      space->page->name);
+        return space_refuse_frozen(space);
 
     /* The pages change hands, so the user must not be asked to pay for them twice. */
     space_refund(space);

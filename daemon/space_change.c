@@ -137,7 +137,7 @@ bool space_collect_exports(struct space *space)
 
         if (!block->exported || block_is_imported(space, block->handle))
             continue;
-        draft = draft ? draft : guest_draft(&space->page->guest);
+        draft = draft ? draft : space_draft(space);
         guest_block_set_exported(draft, block->handle, false);
     }
     if (!draft)

@@ -216,7 +216,7 @@ static bool restore_draft(struct space *space, uint32_t state_size)
     if (fault)
         return refuse(HEAPD__ERROR__INVALID, "the checkpoint does not fit space \"%s\": %s",
                       space->page->name, fault);
-    guest_copy(guest_draft(&space->page->guest), &loaded);
+    guest_copy(space_draft(space), &loaded);
     return true;
 }
 
@@ -241,8 +241,7 @@ bool space_restore_map(struct space *space, struct space_staged staged,
 static bool restore_by_owner(struct space *space, struct space_staged staged)
 {
     if (space_is_frozen(space))
-        return refuse(HEAPD__ERROR__BUSY, "a tool is saving or restoring space \"%s\"; try again",
-                      space->page->name);
+        return space_refuse_frozen(space);
     if (!space_restore_map(space, staged, NULL))
         return false;
     SPACE_SET(space, space->page->restores, space->page->restores + 1);

@@ -17,11 +17,6 @@ static struct space *space_to_drive(const struct request *request, uint32_t id, 
     return NULL;
 }
 
-static struct guest *space_draft(struct space *space)
-{
-    return guest_draft(&space->page->guest);
-}
-
 /* Accepts the draft that gave the answer, if that is a success and can be paid for. */
 static struct guest_answer draft_settle(struct request *request, struct space *space,
                                         struct guest_answer answer)

@@ -4,8 +4,6 @@
 
 #include "daemon/request.h"
 
-#include <inttypes.h>
-
 struct sighting {
     bool shown, executable;
 };
@@ -119,13 +117,6 @@ void space_batch_write(struct space *space, const struct space_batch *batch, uin
                          &(struct transfer){space, bytes, 0}, &fault);
 }
 
-static bool transfer_admit(uint64_t length)
-{
-    return length <= MAX_TRANSFER ||
-           refuse(HEAPD__ERROR__LIMIT, "a transfer of %" PRIu64 " bytes is above the limit of %d",
-                  length, MAX_TRANSFER);
-}
-
 static bool fault_refuse(const struct space *space, struct guest_access access, uint32_t fault)
 {
     char text[SPACE_FAULT_TEXT_SIZE];
@@ -142,7 +133,7 @@ bool handle_guest_read(struct request *request, const Heapd__GuestAccess *messag
     Heapd__Data answer = HEAPD__DATA__INIT;
     uint32_t fault;
 
-    if (!space || !transfer_admit(access.size))
+    if (!space || !request_admit_transfer(access.size))
         return false;
     answer.data = (ProtobufCBinaryData){access.size, request_scratch()};
     if (!guest_read(&space->page->guest, space->memory, access, answer.data.data, &fault))
@@ -158,7 +149,7 @@ bool handle_guest_write(struct request *request, const Heapd__GuestAccess *messa
                                   message->debug ? 0 : GUEST_WRITE};
     uint32_t fault;
 
-    if (!space || !transfer_admit(access.size))
+    if (!space || !request_admit_transfer(access.size))
         return false;
     /* Changing something kept has the reply kept, so that a restart does not repeat the write. */
     SPACE_SET(space, space->page->tickets, space->page->tickets);

@@ -18,10 +18,8 @@ static bool range_find(struct attachment *attachment, uint64_t ref, uint64_t off
         return refuse(HEAPD__ERROR__RANGE,
                       "%" PRIu64 " bytes at offset %" PRIu64 " lie outside a block of %u bytes",
                       length, offset, block->requested);
-    if (length > MAX_TRANSFER)
-        return refuse(HEAPD__ERROR__LIMIT,
-                      "a transfer of %" PRIu64 " bytes is above the limit of %d", length,
-                      MAX_TRANSFER);
+    if (!request_admit_transfer(length))
+        return false;
     *position = heap_payload_offset(&attachment->region->heap, block) + offset;
     return true;
 }

@@ -20,7 +20,7 @@ uint64_t space_extent_size(uint32_t profile, uint32_t budget)
     uint64_t size = guest_bytes(backing_pages(profile, budget)) + sizeof(struct space_exchange) +
                     guest_bytes(guest_most_pages(&guest_profiles[profile], budget));
 
-    return (size + HEAP_CHUNK - 1) / HEAP_CHUNK * HEAP_CHUNK;
+    return round_up(size, HEAP_CHUNK);
 }
 
 struct space_exchange *space_exchange(const struct space_file *page, unsigned char *memory)
