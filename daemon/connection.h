@@ -28,7 +28,7 @@ struct connection {
     TAILQ_ENTRY(connection) link;
 };
 
-bool connections_init(void);
+bool turns_init(void);
 /* Takes the socket in any case. A refusal is sent on it. */
 void connection_accept(int socket);
 /* Logs and sends the current refusal, and closes the socket. `user` may be NULL. */

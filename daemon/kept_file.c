@@ -1,4 +1,6 @@
-/* Memfds that survive the daemon, and sparse private memory. */
+/* Making, sealing, mapping and sharing kept files. */
+#include "daemon/kept_file.h"
+
 #include "daemon/log.h"
 #include "daemon/store.h"
 

@@ -49,7 +49,7 @@ bool service_init(const struct config *config)
     decay_init();
     if (!setlocale(LC_CTYPE, "C.UTF-8"))
         return refuse_errno("load the C.UTF-8 locale");
-    if (!store_init() || !requests_init() || !connections_init())
+    if (!store_init() || !requests_init() || !turns_init())
         return false;
     if (!state_open(config, &restored)) {
         if (refusal.error == HEAPD__ERROR__VERSION)

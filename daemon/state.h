@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/config.h"
+#include "daemon/kept_file.h"
 #include "daemon/store.h"
 #include "heap/journal.h"
 

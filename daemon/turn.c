@@ -272,7 +272,7 @@ static void on_after_poll(uv_check_t *check)
     has_served = false;
 }
 
-bool connections_init(void)
+bool turns_init(void)
 {
     uv_timer_init(uv_default_loop(), &wait_timer);
     uv_idle_init(uv_default_loop(), &wait_idle);

@@ -5,8 +5,7 @@
  *     hooks.c   all that it takes to let tools in
  *     kernel.c  the guest's system calls
  */
-#ifndef EXAMPLES_EMULATOR_H
-#define EXAMPLES_EMULATOR_H
+#pragma once
 
 #include <heapd.h>
 
@@ -66,5 +65,3 @@ static inline void require_cpu(uc_err error)
     if (error)
         errx(1, "%s", uc_strerror(error));
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* What the producer and its consumers agree on: the name "latest" of the heap "frames" has a
  * `struct frame`, which links to its pixels by a ref. */
-#ifndef EXAMPLES_FRAME_H
-#define EXAMPLES_FRAME_H
+#pragma once
 
 #include <heapd.h>
 
@@ -34,5 +33,3 @@ static inline heapd_heap *frames_open(void)
     require(heapd_open(client, "frames", HEAPD_CREATE, NULL, &heap) == 0);
     return heap;
 }
-
-#endif

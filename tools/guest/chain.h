@@ -1,6 +1,5 @@
 /* Guest addresses as people type them: a number, or a pointer chain such as [[0x100]+0x44]-8. */
-#ifndef TOOLS_GUEST_CHAIN_H
-#define TOOLS_GUEST_CHAIN_H
+#pragma once
 
 #include "tools/call.h"
 
@@ -23,5 +22,3 @@ uint32_t chain_target(const struct chain *chain);
 /* Writes `depth` accesses, which make a batch fail unless the chain still leads where it did.
  * Returns the place after them. */
 heapd_access *chain_expect(struct chain *chain, heapd_access *accesses);
-
-#endif

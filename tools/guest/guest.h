@@ -1,6 +1,5 @@
 /* The `heapctl guest` commands, and what they share. */
-#ifndef TOOLS_GUEST_GUEST_H
-#define TOOLS_GUEST_GUEST_H
+#pragma once
 
 #include "tools/call.h"
 
@@ -49,5 +48,3 @@ uint64_t arg_guest_size(struct call *call, const char *name, uint64_t most, uint
 int arg_timeout(struct call *call, uint64_t fallback_ms);
 /* Reads mapped pages, whatever their permissions, up to the first hole. Returns the bytes read. */
 size_t guest_peek_some(heapd_space *space, uint32_t address, uint8_t *out, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inner loop of a scan: compares the values in one page, and keeps the candidates that pass. */
-#ifndef TOOLS_GUEST_MATCH_H
-#define TOOLS_GUEST_MATCH_H
+#pragma once
 
 #include "tools/guest/value.h"
 
@@ -25,5 +24,3 @@ size_t match_words(enum value_type type);
 /* Clears the candidates whose value in the page `now` fails the test against that in `before`. */
 void match_page(enum value_type type, enum match_test test, const void *now, const void *before,
                 struct candidates *candidates);
-
-#endif

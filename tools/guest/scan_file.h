@@ -2,8 +2,7 @@
  *
  * A record is the page's address, its bitmap, and each group of values that has a candidate. After
  * a scan for a value the header has that value instead, so that 16 million zeros take 2 MiB. */
-#ifndef TOOLS_GUEST_SCAN_FILE_H
-#define TOOLS_GUEST_SCAN_FILE_H
+#pragma once
 
 #include "tools/guest/match.h"
 
@@ -32,5 +31,3 @@ bool scan_file_read_header(FILE *file, struct scan_header *header);
 /* 1 for a page, 0 at the end, and -1 if the file is damaged. If the header is uniform, it leaves
  * the page's bytes alone. */
 int scan_file_read(FILE *file, const struct scan_header *header, struct scan_page *page);
-
-#endif

@@ -1,7 +1,6 @@
 /* Integers and floats in guest memory, as people type and read them. Like the library's accessors,
  * this takes the host to be little-endian, as the guest is. */
-#ifndef TOOLS_GUEST_VALUE_H
-#define TOOLS_GUEST_VALUE_H
+#pragma once
 
 #include "tools/call.h"
 #include "tools/text.h"
@@ -40,5 +39,3 @@ enum value_type arg_value_type(struct call *call);
 union value arg_value(struct call *call, const char *name, enum value_type type);
 struct figure value_format(enum value_type type, union value value);
 void answer_value(struct answer *answer, const char *key, enum value_type type, union value value);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the readers of the file formats share. Each may leave a partial image behind on failure. */
-#ifndef TOOLS_LOADER_FORMATS_H
-#define TOOLS_LOADER_FORMATS_H
+#pragma once
 
 #include "tools/loader/image.h"
 
@@ -36,5 +35,3 @@ static inline uint64_t round_up_to_page(uint64_t size)
 {
     return (size + IMAGE_PAGE_SIZE - 1) / IMAGE_PAGE_SIZE * IMAGE_PAGE_SIZE;
 }
-
-#endif

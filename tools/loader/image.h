@@ -4,8 +4,7 @@
  * size and the image's, and a file that is cut, encrypted or inconsistent is refused with the
  * cause.
  */
-#ifndef TOOLS_LOADER_IMAGE_H
-#define TOOLS_LOADER_IMAGE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -40,5 +39,3 @@ struct image {
 bool image_parse(struct image *image, const void *file, size_t size);
 bool image_read(struct image *image, const char *path);
 void image_deinit(struct image *image);
-
-#endif

@@ -1,6 +1,5 @@
 /* Puts an image into a new guest space. */
-#ifndef TOOLS_LOADER_SPACE_H
-#define TOOLS_LOADER_SPACE_H
+#pragma once
 
 #include <heapd.h>
 
@@ -9,5 +8,3 @@
 /* As heapd_space_create, with the layout and the contents of the image. */
 int image_create_space(const struct image *image, heapd_client *client, const char *name,
                        const heapd_space_options *options, heapd_space **space);
-
-#endif
