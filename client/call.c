@@ -110,17 +110,6 @@ static int exchange(heapd_client *client, int socket, const Heapd__Request *requ
     return error;
 }
 
-static Heapd__Request request_of(uint64_t id, Heapd__Request__BodyCase kind, ProtobufCMessage *body)
-{
-    static Heapd__Empty empty = HEAPD__EMPTY__INIT;
-    Heapd__Request request = HEAPD__REQUEST__INIT;
-
-    request.id = id;
-    request.body_case = kind;
-    request.sync = body ? (Heapd__Empty *)body : &empty; /* any member of the union */
-    return request;
-}
-
 /* Connects and says hello. On success the socket is the client's. */
 static int hello_exchange(heapd_client *client, Heapd__Hello *hello)
 {

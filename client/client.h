@@ -80,8 +80,3 @@ int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind,
 void client_nudge(heapd_client *client);
 /* Makes the lifeline, and says hello on it. */
 int client_introduce(heapd_client *client, Heapd__Hello *hello);
-
-static inline ProtobufCBinaryData bytes_of(const char *text)
-{
-    return (ProtobufCBinaryData){text ? __builtin_strlen(text) : 0, (uint8_t *)text};
-}

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 enum {
@@ -45,6 +46,24 @@ struct arena {
 };
 
 void arena_init(struct arena *arena, void *memory, size_t size);
+
+/* `body` is a message of that kind, or NULL for an Empty. */
+static inline Heapd__Request request_of(uint64_t id, Heapd__Request__BodyCase kind, void *body)
+{
+    static Heapd__Empty empty = HEAPD__EMPTY__INIT;
+    Heapd__Request request = HEAPD__REQUEST__INIT;
+
+    request.id = id;
+    request.body_case = kind;
+    request.sync = body ? body : &empty; /* any member of the union */
+    return request;
+}
+
+/* NULL is empty. */
+static inline ProtobufCBinaryData bytes_of(const char *text)
+{
+    return (ProtobufCBinaryData){text ? strlen(text) : 0, (uint8_t *)text};
+}
 
 /* Appends a Heapd__Request or a Heapd__Reply. False if memory ran out. */
 bool frame_put(struct buffer *buffer, const ProtobufCMessage *envelope);

@@ -20,7 +20,7 @@ struct wire *wire_open(void)
     Heapd__Open open = HEAPD__OPEN__INIT;
 
     hello.protocol = PROTOCOL_VERSION;
-    open.name = (ProtobufCBinaryData){strlen(HEAP), (uint8_t *)HEAP};
+    open.name = bytes_of(HEAP);
     REQUIRE(!reply_error(wire_call(wire, HEAPD__REQUEST__BODY_HELLO, &hello)));
 
     Heapd__Reply reply = wire_call(wire, HEAPD__REQUEST__BODY_OPEN, &open);
@@ -40,12 +40,8 @@ void wire_free(struct wire *wire)
 
 uint64_t wire_put(struct wire *wire, Heapd__Request__BodyCase kind, void *body)
 {
-    static Heapd__Empty empty = HEAPD__EMPTY__INIT;
-    Heapd__Request request = HEAPD__REQUEST__INIT;
+    Heapd__Request request = request_of(++wire->last_id, kind, body);
 
-    request.id = ++wire->last_id;
-    request.body_case = kind;
-    request.sync = body ? body : &empty;
     REQUIRE(frame_put(&wire->output, &request.base));
     return request.id;
 }

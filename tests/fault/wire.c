@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -59,13 +58,10 @@ bool wire_poll(struct wire *wire)
 
 Heapd__Error wire_call(struct wire *wire, Heapd__Request__BodyCase kind, void *body)
 {
-    Heapd__Request request = HEAPD__REQUEST__INIT;
+    Heapd__Request request = request_of(wire->reply.id + 1, kind, body);
     struct buffer output = {0};
     ssize_t result;
 
-    request.id = wire->reply.id + 1;
-    request.body_case = kind;
-    request.sync = body; /* any member of the union */
     REQUIRE(frame_put(&output, &request.base));
     REQUIRE(buffer_send(&output, wire->socket, -1, 0) > 0 && buffer_length(&output) == 0);
     buffer_deinit(&output);
@@ -99,7 +95,7 @@ uint32_t wire_open(struct wire *wire, const char *name, uint64_t reserve)
 {
     Heapd__Open open = HEAPD__OPEN__INIT;
 
-    open.name = (ProtobufCBinaryData){strlen(name), (uint8_t *)name};
+    open.name = bytes_of(name);
     open.create = true;
     open.reserve = reserve;
     wire_must(wire, HEAPD__REQUEST__BODY_OPEN, &open);

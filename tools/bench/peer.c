@@ -189,7 +189,7 @@ static bool heap_open(struct peer *peer, const char *name, bool create, uint32_t
     Heapd__Open open = HEAPD__OPEN__INIT;
     Heapd__Reply reply;
 
-    open.name = wire_bytes(name);
+    open.name = bytes_of(name);
     open.create = open.exclusive = open.temporary = create;
     if (!wire_ask(&peer->wire, HEAPD__REQUEST__BODY_OPEN, &open, HEAPD__REPLY__BODY_OPENED, &reply))
         return false;
@@ -224,7 +224,7 @@ static bool space_create(struct peer *peer)
     Heapd__Reply reply;
 
     actor_name_space(&peer->actor, name);
-    create.name = wire_bytes(name);
+    create.name = bytes_of(name);
     if (!heap_open(peer, name, true, &create.heap) ||
         !wire_ask(&peer->wire, HEAPD__REQUEST__BODY_CREATE_SPACE, &create, HEAPD__REPLY__BODY_SPACE,
                   &reply))

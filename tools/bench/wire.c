@@ -23,11 +23,8 @@ static bool wire_fail_errno(struct wire *wire, const char *action)
 
 void wire_put(struct wire *wire, Heapd__Request__BodyCase kind, void *body)
 {
-    Heapd__Request request = HEAPD__REQUEST__INIT;
+    Heapd__Request request = request_of(++wire->sent, kind, body);
 
-    request.id = ++wire->sent;
-    request.body_case = kind;
-    request.hello = body; /* every body is a pointer in one union */
     if (!frame_put(&wire->output, &request.base))
         wire_fail_errno(wire, "write to");
 }
@@ -118,7 +115,7 @@ bool wire_open(struct wire *wire, struct worker *worker)
     if (wire->socket < 0 || connect(wire->socket, (struct sockaddr *)&address, sizeof(address)))
         return wire_fail_errno(wire, "connect to");
     hello.protocol = PROTOCOL_VERSION;
-    hello.label = wire_bytes(PLAN_LABEL);
+    hello.label = bytes_of(PLAN_LABEL);
     hello.quota = worker->plan->quota;
     return wire_ask(wire, HEAPD__REQUEST__BODY_HELLO, &hello, HEAPD__REPLY__BODY_STATUS, &reply);
 }

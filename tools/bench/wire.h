@@ -1,8 +1,6 @@
 /* A load test's own connection to the daemon: frames on a socket, with no library in between. */
 #pragma once
 
-#include <string.h>
-
 #include "proto/frame.h"
 #include "tools/bench/worker.h"
 
@@ -30,8 +28,3 @@ bool wire_take(struct wire *wire, Heapd__Reply *reply);
 /* For setting up: one request, and its reply, which must be of the `expected` kind. */
 bool wire_ask(struct wire *wire, Heapd__Request__BodyCase kind, void *body,
               Heapd__Reply__BodyCase expected, Heapd__Reply *reply);
-
-static inline ProtobufCBinaryData wire_bytes(const char *text)
-{
-    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
-}
