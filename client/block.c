@@ -32,11 +32,6 @@ int block_offset_of(const heapd_heap *heap, const void *block, uint64_t *offset)
                : fail(HEAPD_E_FOREIGN, "%p is not a pointer into this heap", block);
 }
 
-static uint32_t handle_or_none(const heapd_heap *heap)
-{
-    return heap ? heap->handle : 0;
-}
-
 static Heapd__Target target_of(const heapd_heap *heap, heapd_ref ref)
 {
     Heapd__Target target = HEAPD__TARGET__INIT;

@@ -19,6 +19,11 @@ enum {
     HELLO_TRIES = 100,
 };
 
+static int fail_not_heapd(const heapd_client *client)
+{
+    return fail(HEAPD_E_PROTOCOL, "%s did not answer as heapd does", client->address.sun_path);
+}
+
 static int socket_send(int socket, struct buffer output)
 {
     while (buffer_length(&output) > 0)
@@ -49,8 +54,7 @@ static int reply_decode(heapd_client *client, ProtobufCBinaryData frame, Heapd__
         size_t size = 4 * arena->size + 2 * frame.len + 1024;
 
         if (!arena->exhausted)
-            return fail(HEAPD_E_PROTOCOL, "%s did not answer as heapd does",
-                        client->address.sun_path);
+            return fail_not_heapd(client);
 
         void *memory = realloc(arena->data, size);
         if (!memory)
@@ -69,8 +73,7 @@ static int reply_receive(heapd_client *client, int socket, uint64_t id, Heapd__R
         enum frame_status status = frame_take(&client->input, MAX_REPLY, &frame);
 
         if (status == FRAME_TOO_LARGE)
-            return fail(HEAPD_E_PROTOCOL, "%s did not answer as heapd does",
-                        client->address.sun_path);
+            return fail_not_heapd(client);
         if (status == FRAME_READY) {
             int error = reply_decode(client, frame, reply);
 
@@ -132,7 +135,7 @@ static int hello_exchange(heapd_client *client, Heapd__Hello *hello)
 
     if (!error &&
         (reply.body_case != HEAPD__REPLY__BODY_STATUS || reply.status->token.len != TOKEN_SIZE))
-        error = fail(HEAPD_E_PROTOCOL, "%s did not answer as heapd does", client->address.sun_path);
+        error = fail_not_heapd(client);
     if (error) {
         close(peer);
         return error;

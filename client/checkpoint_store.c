@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/queue.h>
 
+#include "client/aligned.h"
 #include "client/heapd.h"
 
 enum {
@@ -42,17 +43,10 @@ struct page_store {
 /* Aligned to its size, so that a page finds its slab by masking. */
 static struct slab *slab_new(bool huge)
 {
-    unsigned char *region =
-        mmap(NULL, 2 * SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct slab *slab = map_aligned(SLAB_SIZE, SLAB_SIZE, PROT_READ | PROT_WRITE, -1);
 
-    if (region == MAP_FAILED)
+    if (!slab)
         return NULL;
-    size_t before = -(uintptr_t)region % SLAB_SIZE;
-    struct slab *slab = (struct slab *)(region + before);
-
-    if (before > 0)
-        munmap(region, before);
-    munmap(region + before + SLAB_SIZE, SLAB_SIZE - before);
     madvise(slab, SLAB_SIZE, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     for (uint16_t page = SLAB_PAGES - 1; page > 0; page--)
         slab->free_pages[slab->free_count++] = page;

@@ -1,6 +1,7 @@
 /* Opening, closing and administering heaps. */
 #include "client/heap.h"
 
+#include "client/aligned.h"
 #include "client/cache.h"
 #include "proto/size.h"
 
@@ -56,14 +57,6 @@ int path_parse(const char *path, ProtobufCBinaryData *name, protobuf_c_boolean *
     return error;
 }
 
-static Heapd__Handle handle_of(uint32_t number)
-{
-    Heapd__Handle handle = HEAPD__HANDLE__INIT;
-
-    handle.heap = number;
-    return handle;
-}
-
 int heap_call(heapd_heap *heap, Heapd__Request__BodyCase kind, Heapd__Reply__BodyCase expected,
               void *answer)
 {
@@ -81,28 +74,6 @@ int heap_ask(heapd_heap *heap, Heapd__Request__BodyCase kind)
     if (!error)
         client_finish(heap->client);
     return error;
-}
-
-/* Blocks may be aligned to more than a page, so the mapping must be too. */
-static unsigned char *map_aligned(size_t size, int protection, int descriptor)
-{
-    unsigned char *area = mmap(NULL, size + HEAP_MAX_ALIGNMENT, PROT_NONE,
-                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    if (area == MAP_FAILED)
-        return NULL;
-
-    size_t before = round_up((uintptr_t)area, HEAP_MAX_ALIGNMENT) - (uintptr_t)area;
-    if (mmap(area + before, size, protection, MAP_SHARED | MAP_FIXED, descriptor, 0) ==
-        MAP_FAILED) {
-        munmap(area, size + HEAP_MAX_ALIGNMENT);
-        return NULL;
-    }
-    if (before)
-        munmap(area, before);
-    munmap(area + before + size, HEAP_MAX_ALIGNMENT - before);
-    madvise(area + before, size, MADV_DONTDUMP);
-    return area + before;
 }
 
 static void heap_free(heapd_heap *heap)
@@ -131,10 +102,12 @@ static int heap_map(heapd_heap *heap, uint32_t header_size)
 
     if (error)
         return error;
-    heap->base = map_aligned(heap->reserved, PROT_READ | (heap->read_only ? 0 : PROT_WRITE),
-                             heap->descriptor);
+    /* Blocks may be aligned to more than a page, so the mapping must be too. */
+    heap->base = map_aligned(heap->reserved, HEAP_MAX_ALIGNMENT,
+                             PROT_READ | (heap->read_only ? 0 : PROT_WRITE), heap->descriptor);
     if (!heap->base)
         return fail_errno("map the heap");
+    madvise(heap->base, heap->reserved, MADV_DONTDUMP);
     heap->payloads = heap->base + header_size;
     heap->key = key_new();
     if (!heap->key)

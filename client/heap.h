@@ -61,6 +61,20 @@ struct heapd_heap {
     uint32_t queue_tail, queue_head;
 };
 
+/* For a request that is built before its heap is checked. */
+static inline uint32_t handle_or_none(const heapd_heap *heap)
+{
+    return heap ? heap->handle : 0;
+}
+
+static inline Heapd__Handle handle_of(uint32_t number)
+{
+    Heapd__Handle handle = HEAPD__HANDLE__INIT;
+
+    handle.heap = number;
+    return handle;
+}
+
 /* heap.c */
 
 int heap_refuse(const heapd_heap *heap);

@@ -36,14 +36,13 @@ static void *map_for_this_process(size_t size, int flags, int descriptor)
 
 static void lease_map_locked(heapd_heap *heap)
 {
-    Heapd__Handle handle = HEAPD__HANDLE__INIT;
+    Heapd__Handle handle = handle_of(heap->handle);
     struct stat status;
     int descriptor = -1;
 
     if (!heap->directory)
         heap->directory =
             map_for_this_process(directory_size(heap), MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    handle.heap = heap->handle;
     /* Without the barrier the daemon could not recall slots safely. */
     if (!heap->directory ||
         syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) < 0 ||

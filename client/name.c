@@ -9,7 +9,7 @@ static Heapd__Name name_of(const heapd_heap *heap, const char *text)
 {
     Heapd__Name name = HEAPD__NAME__INIT;
 
-    name.heap = heap ? heap->handle : 0;
+    name.heap = handle_or_none(heap);
     name.name = bytes_of(text);
     return name;
 }

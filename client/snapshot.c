@@ -133,12 +133,12 @@ static int tidy(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessag
 
 int heapd_trim(heapd_heap *heap)
 {
-    Heapd__Handle handle = HEAPD__HANDLE__INIT;
     Heapd__Swept total = HEAPD__SWEPT__INIT;
 
     if (!heap)
         return fail_missing("the heap");
-    handle.heap = heap->handle;
+
+    Heapd__Handle handle = handle_of(heap->handle);
     return tidy(heap, HEAPD__REQUEST__BODY_TRIM, &handle.base, &total);
 }
 

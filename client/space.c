@@ -39,14 +39,6 @@ int space_check(const heapd_space *space, enum space_need need)
                : 0;
 }
 
-static Heapd__Space space_message(uint32_t id)
-{
-    Heapd__Space message = HEAPD__SPACE__INIT;
-
-    message.space = id;
-    return message;
-}
-
 static void space_free(heapd_space *space)
 {
     view_deinit(&space->view);

@@ -5,6 +5,11 @@
 #include "client/space_view.h"
 #include "proto/space_page.h"
 
+/* After this long, whoever sleeps on a space checks that the daemon is still there. */
+enum {
+    SPACE_NAP_MS = 500
+};
+
 /* What events are told from. */
 struct space_history {
     uint64_t generation, restores, owners, pauses, ended;
@@ -35,6 +40,14 @@ struct heapd_space {
     pthread_mutex_t freeze_lock; /* held from space_freeze to space_thaw */
     struct space_freeze *freeze;
 };
+
+static inline Heapd__Space space_message(uint32_t id)
+{
+    Heapd__Space message = HEAPD__SPACE__INIT;
+
+    message.space = id;
+    return message;
+}
 
 /* space.c */
 

@@ -3,10 +3,6 @@
 
 #include <sys/param.h>
 
-enum {
-    NAP_MS = 500
-}; /* after which a paused owner checks that the daemon is still there */
-
 static void writes_report(heapd_space *space)
 {
     const struct space_file *page = space->page;
@@ -118,7 +114,7 @@ static int frame_serve(heapd_space *space)
         writes_report(space);
         if (!orders.hold)
             return error ? error : view_error;
-        space_wait(page, space->seen_signal, NAP_MS);
+        space_wait(page, space->seen_signal, SPACE_NAP_MS);
     }
 }
 

@@ -149,11 +149,11 @@ unsigned heapd_space_events(heapd_space *space)
 
 int heapd_watch_space(heapd_space *space, heapd_watch **watch)
 {
-    Heapd__Space message = HEAPD__SPACE__INIT;
     int error = space_check(space, SPACE_TO_READ);
 
     if (error)
         return error;
-    message.space = space->id;
+
+    Heapd__Space message = space_message(space->id);
     return watch_new(space->client, HEAPD__REQUEST__BODY_WATCH_SPACE, &message.base, watch);
 }

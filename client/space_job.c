@@ -8,10 +8,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum {
-    NAP_MS = 500
-}; /* after which a sleeper checks that the daemon is still there */
-
 /* Where a job's results go. */
 struct outcome {
     const heapd_access *accesses;
@@ -100,13 +96,13 @@ static int job_wait(heapd_space *space, uint32_t ticket, int timeout_ms, struct 
     for (;;) {
         uint32_t seen = space->page->signal;
         int64_t left = timeout_ms < 0
-                           ? NAP_MS
+                           ? SPACE_NAP_MS
                            : timeout_ms - (int64_t)((clock_ns(CLOCK_MONOTONIC) - start) / 1000000);
         int error = job_poll(space, ticket, left <= 0, outcome);
 
         if (error || outcome->done)
             return error;
-        space_wait(space->page, seen, left > 0 ? (int)MIN(left, NAP_MS) : NAP_MS);
+        space_wait(space->page, seen, left > 0 ? (int)MIN(left, SPACE_NAP_MS) : SPACE_NAP_MS);
     }
 }
 

@@ -78,13 +78,13 @@ int heapd_query_memory(heapd_space *space, uint32_t address, heapd_region *regio
 
 int heapd_get_commit(heapd_space *space, uint64_t *limit, uint64_t *used)
 {
-    Heapd__Space message = HEAPD__SPACE__INIT;
     const Heapd__Commit *commit = NULL;
     int error = space_check(space, SPACE_TO_READ);
 
     if (error)
         return error;
-    message.space = space->id;
+
+    Heapd__Space message = space_message(space->id);
     error = client_call(space->client, HEAPD__REQUEST__BODY_GET_COMMIT, &message.base,
                         HEAPD__REPLY__BODY_COMMIT, &commit);
     if (error)
