@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/error.h"
 #include "client/space.h"
@@ -212,10 +213,8 @@ int heapd_checkpoint_peek(const heapd_checkpoint *checkpoint, uint32_t address, 
     }
     for (size_t done = 0; done < size;) {
         uint64_t next = address + (uint64_t)done;
-        size_t piece = HEAPD_PAGE_SIZE - next % HEAPD_PAGE_SIZE;
+        size_t piece = MIN(HEAPD_PAGE_SIZE - next % HEAPD_PAGE_SIZE, size - done);
 
-        if (piece > size - done)
-            piece = size - done;
         memcpy((unsigned char *)out + done, bytes_at(checkpoint, next), piece);
         done += piece;
     }

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -51,7 +52,7 @@ static int reader_get(const struct reader *reader, void *out, size_t size, off_t
 static int reader_refill(struct reader *reader)
 {
     size_t left = (size_t)(reader->end - reader->offset);
-    size_t size = left < sizeof reader->buffer ? left : sizeof reader->buffer;
+    size_t size = MIN(left, sizeof reader->buffer);
 
     reader->in = (ZSTD_inBuffer){reader->buffer, size, 0};
     reader->offset += (off_t)size;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     LINE_INTERVAL_MS = 1000,
@@ -55,8 +56,7 @@ bool log_admit(struct log_limit *limit, int priority)
         limit->dropped++;
         return false;
     }
-    limit->busy_until_ms =
-        (limit->busy_until_ms > now ? limit->busy_until_ms : now) + LINE_INTERVAL_MS;
+    limit->busy_until_ms = MAX(limit->busy_until_ms, now) + LINE_INTERVAL_MS;
     if (limit->dropped)
         log_line(priority, "%" PRIu64 " lines about this user were dropped", limit->dropped);
     limit->dropped = 0;

@@ -195,16 +195,11 @@ void answer_ref(struct answer *answer, const char *key, uint64_t ref)
 
 void answer_bytes(struct answer *answer, const char *key, const void *bytes, size_t size)
 {
-    static const char digits[] = "0123456789abcdef";
-    const uint8_t *byte = bytes;
     char *hex = calloc(size + 1, 2);
 
     if (!hex)
         err(EXIT_FAILURE, "cannot print %zu bytes", size);
-    for (size_t i = 0; i < size; i++) {
-        hex[2 * i] = digits[byte[i] >> 4];
-        hex[2 * i + 1] = digits[byte[i] & 15];
-    }
+    text_hex(hex, bytes, size);
     answer_text(answer, key, hex);
     free(hex);
 }

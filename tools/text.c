@@ -125,3 +125,15 @@ void text_print_number(FILE *out, uint64_t value)
     while (count)
         putc_unlocked(digits[--count], out);
 }
+
+void text_hex(char *out, const void *bytes, size_t size)
+{
+    static const char digits[] = "0123456789abcdef";
+    const uint8_t *byte = bytes;
+
+    for (size_t i = 0; i < size; i++) {
+        *out++ = digits[byte[i] >> 4];
+        *out++ = digits[byte[i] & 15];
+    }
+    *out = '\0';
+}

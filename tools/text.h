@@ -20,3 +20,5 @@ const char *text_printable(const char *text, char *buffer, size_t size);
 void text_print_json(FILE *out, const char *text);
 /* In decimal, several times as fast as fprintf. */
 void text_print_number(FILE *out, uint64_t value);
+/* Writes two lower-case digits for each byte, and then a NUL. */
+void text_hex(char *out, const void *bytes, size_t size);

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <stdarg.h>
+#include <sys/param.h>
 
 #include "tools/clock.h"
 #include "tools/interrupt.h"
@@ -49,13 +50,12 @@ uint64_t worker_due(const struct worker *worker)
 void worker_doze(const struct worker *worker, int fd, uint64_t until_ns)
 {
     uint64_t end_ns = worker->start_ns + worker->plan->duration_ns;
-    uint64_t wake_ns = (until_ns < end_ns ? until_ns : end_ns) - WAKING_NS;
+    uint64_t wake_ns = MIN(until_ns, end_ns) - WAKING_NS;
     uint64_t now_ns = clock_now();
 
     if (now_ns >= wake_ns)
         return;
-    struct timespec length =
-        timespec_of(wake_ns - now_ns < LONGEST_DOZE_NS ? wake_ns - now_ns : LONGEST_DOZE_NS);
+    struct timespec length = timespec_of(MIN(wake_ns - now_ns, LONGEST_DOZE_NS));
     ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, &length, NULL);
 }
 

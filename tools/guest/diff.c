@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 enum {
@@ -82,7 +83,7 @@ static void answer_sample(struct answer *answer, const char *key, const struct s
                           const struct run *run)
 {
     uint8_t bytes[SHOWN_BYTES];
-    size_t size = run->size < SHOWN_BYTES ? run->size : SHOWN_BYTES;
+    size_t size = MIN(run->size, SHOWN_BYTES);
 
     if (heapd_checkpoint_peek(side->checkpoint, (uint32_t)run->address, bytes, size) == 0)
         answer_bytes(answer, key, bytes, size);

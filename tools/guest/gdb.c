@@ -8,9 +8,11 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "tools/parse.h"
+#include "tools/text.h"
 
 enum {
     MAX_PACKET = 0x4000, /* as qSupported says */
@@ -112,13 +114,6 @@ static void reply(struct stub *stub, const char *text)
     snprintf(stub->reply, sizeof stub->reply, "%s", text);
 }
 
-static void reply_hex(struct stub *stub, const void *bytes, size_t size)
-{
-    stub->reply[0] = '\0';
-    for (size_t i = 0; i < size; i++)
-        snprintf(stub->reply + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
-}
-
 /* Reads "START,LENGTH" and the character after it. Returns what follows, or NULL. */
 static const char *parse_range(const char *text, char last, uint32_t *start, size_t *length)
 {
@@ -145,7 +140,7 @@ static void read_memory(struct stub *stub, const char *arguments)
         size = sizeof stub->bytes;
     size = guest_peek_some(stub->space, address, stub->bytes, size);
     if (size > 0)
-        reply_hex(stub, stub->bytes, size);
+        text_hex(stub->reply, stub->bytes, size);
 }
 
 static void write_memory(struct stub *stub, const char *arguments)
@@ -167,7 +162,7 @@ static void read_registers(struct stub *stub)
     uint32_t registers[HEAPD_REGISTERS] = {0};
 
     heapd_get_registers(stub->space, registers);
-    reply_hex(stub, registers, sizeof registers);
+    text_hex(stub->reply, registers, sizeof registers);
 }
 
 static void read_target_xml(struct stub *stub, const char *arguments)
@@ -181,7 +176,7 @@ static void read_target_xml(struct stub *stub, const char *arguments)
     }
     size_t left = strlen(target_xml + offset);
     snprintf(stub->reply, sizeof stub->reply, "%c%.*s", length < left ? 'm' : 'l',
-             (int)(length < left ? length : left), target_xml + offset);
+             (int)MIN(length, left), target_xml + offset);
 }
 
 static bool has_input(const struct stub *stub)

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <sys/param.h>
 
 int guest_attach(struct call *call, const char *name, heapd_space **space)
 {
@@ -46,7 +47,7 @@ int arg_timeout(struct call *call, uint64_t fallback_ms)
 {
     uint64_t ms = arg_duration(call, "--timeout", fallback_ms);
 
-    return ms < INT_MAX ? (int)ms : INT_MAX;
+    return (int)MIN(ms, INT_MAX);
 }
 
 size_t guest_peek_some(heapd_space *space, uint32_t address, uint8_t *out, size_t size)
@@ -55,10 +56,8 @@ size_t guest_peek_some(heapd_space *space, uint32_t address, uint8_t *out, size_
 
     while (done < size && address + done < GUEST_END) {
         uint32_t at = (uint32_t)(address + done);
-        size_t piece = HEAPD_PAGE_SIZE - at % HEAPD_PAGE_SIZE;
+        size_t piece = MIN(HEAPD_PAGE_SIZE - at % HEAPD_PAGE_SIZE, size - done);
 
-        if (piece > size - done)
-            piece = size - done;
         if (heapd_peek(space, at, out + done, piece) < 0)
             break;
         done += piece;

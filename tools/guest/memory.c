@@ -2,6 +2,7 @@
 #include "tools/guest/guest.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "tools/guest/chain.h"
 #include "tools/guest/value.h"
@@ -79,13 +80,11 @@ void guest_write_run(struct call *call)
 
 static void print_line(FILE *out, uint64_t address, const uint8_t *bytes, size_t size)
 {
-    static const char digits[] = "0123456789abcdef";
     char hex[HEXDUMP_WIDTH * 3 + 1] = "";
     char text[HEXDUMP_WIDTH + 1] = "";
 
     for (size_t i = 0; i < size; i++) {
-        hex[3 * i] = digits[bytes[i] >> 4];
-        hex[3 * i + 1] = digits[bytes[i] & 0xf];
+        text_hex(&hex[3 * i], &bytes[i], 1);
         hex[3 * i + 2] = ' ';
         text[i] = (char)(bytes[i] >= ' ' && bytes[i] <= '~' ? bytes[i] : '.');
     }
@@ -107,8 +106,7 @@ void guest_hexdump_run(struct call *call)
     }
     FILE *out = answer_prose(call->answer);
     for (size_t done = 0; done < size; done += HEXDUMP_WIDTH)
-        print_line(out, address + done, bytes + done,
-                   size - done < HEXDUMP_WIDTH ? size - done : HEXDUMP_WIDTH);
+        print_line(out, address + done, bytes + done, MIN(size - done, HEXDUMP_WIDTH));
 }
 
 static void dump_range(struct call *call, heapd_space *space, uint64_t address, uint64_t size,
@@ -117,7 +115,7 @@ static void dump_range(struct call *call, heapd_space *space, uint64_t address, 
     static uint8_t bytes[DUMP_PIECE];
 
     for (uint64_t done = 0; done < size && call_ok(call); done += DUMP_PIECE) {
-        size_t piece = size - done < DUMP_PIECE ? size - done : DUMP_PIECE;
+        size_t piece = MIN(size - done, DUMP_PIECE);
 
         if (call_check(call, heapd_peek(space, (uint32_t)(address + done), bytes, piece)))
             fwrite(bytes, 1, piece, file);
