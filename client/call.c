@@ -244,9 +244,9 @@ static void nudge_if_owed(heapd_client *client)
         int saved_errno = errno;
 
         client->owes_nudge = false;
-        if (send(client->lifeline, empty_frame, sizeof(empty_frame), MSG_DONTWAIT | MSG_NOSIGNAL) <
-                0 &&
-            lifeline_is_cut(client, 0))
+        ssize_t sent =
+            send(client->lifeline, empty_frame, FRAME_HEADER, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent < 0 && lifeline_is_cut(client, 0))
             client_give_up(client);
         pthread_mutex_unlock(&client->lock);
         errno = saved_errno;

@@ -109,9 +109,9 @@ static uint64_t poll_window_ns(void)
     const char *text = secure_getenv("HEAPD_POLL_US");
     uint64_t microseconds = 0;
 
-    return 1000 * (text && number_parse(text, &microseconds) && microseconds <= MAX_POLL_US
-                       ? microseconds
-                       : SPIN_DEFAULT_US);
+    if (!text || !number_parse(text, &microseconds) || microseconds > MAX_POLL_US)
+        microseconds = SPIN_DEFAULT_US;
+    return 1000 * microseconds;
 }
 
 static void client_free(heapd_client *client)

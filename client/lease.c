@@ -126,12 +126,12 @@ static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t 
         if (!run_enter(cache->heap, grant->runs[r], grant->chunks[r], first_word, slot_size))
             continue;
         for (uint32_t i = grant->ends[r]; i-- > 0;) {
-            if (atomic_load_explicit(&cache->page->words[first_word + i], memory_order_relaxed) !=
-                parked)
+            struct entry entry = {parked, start + i * (slot_size / HEAP_ALIGNMENT), first_word + i};
+            _Atomic uint64_t *word = &cache->page->words[entry.word];
+
+            if (atomic_load_explicit(word, memory_order_relaxed) != parked)
                 continue;
-            cache_push(
-                cache, bin,
-                (struct entry){parked, start + i * (slot_size / HEAP_ALIGNMENT), first_word + i});
+            cache_push(cache, bin, entry);
             took = true;
         }
     }

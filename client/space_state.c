@@ -115,12 +115,11 @@ static int restore_check(const heapd_space *space, const struct space_restore *r
 
     for (size_t i = 0; fits && i < restore->page_count; i++)
         fits = restore->pages[i].page < end;
-    return fits
-               ? space_check(space, SPACE_TO_WRITE)
-               : fail(
-                     HEAPD_E_INVALID,
-                     "the checkpoint does not fit space \"%s\": it is of another profile or budget",
-                     page->name);
+    if (!fits)
+        return fail(HEAPD_E_INVALID,
+                    "the checkpoint does not fit space \"%s\": it is of another profile or budget",
+                    page->name);
+    return space_check(space, SPACE_TO_WRITE);
 }
 
 static int restore_ask(heapd_space *space, const struct space_restore *restore, size_t staged_pages)

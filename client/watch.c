@@ -104,9 +104,11 @@ static int watch_take(heapd_watch *watch)
     pthread_mutex_lock(&watch->lock);
 
     ssize_t received = recv(watch->socket, bytes, sizeof(bytes), MSG_DONTWAIT);
-    int error = received > 0                      ? 0
-                : received < 0 && errno == EAGAIN ? HEAPD_E_TIMEOUT
-                                                  : watch_subscribe(watch);
+    int error = 0;
+    if (received < 0 && errno == EAGAIN)
+        error = HEAPD_E_TIMEOUT;
+    else if (received <= 0)
+        error = watch_subscribe(watch);
     pthread_mutex_unlock(&watch->lock);
     return error;
 }

@@ -25,7 +25,8 @@ struct recall {
 
 static struct recall recall_begin(struct lease *lease)
 {
-    return (struct recall){lease, &lease->attachment->region->heap, state_is_clean(), 0, 0, {0}};
+    return (struct recall){
+        .lease = lease, .heap = &lease->attachment->region->heap, .may_commit = state_is_clean()};
 }
 
 static struct run *lease_rotate(struct lease *lease)

@@ -177,8 +177,10 @@ static bool request_run(struct request *request, ProtobufCBinaryData frame)
 
 void request_serve(struct connection *connection, ProtobufCBinaryData frame, struct buffer *output)
 {
-    struct request request = {connection, connection->client,   output, 0,
-                              false,      connection->postponed};
+    struct request request = {.connection = connection,
+                              .client = connection->client,
+                              .output = output,
+                              .was_postponed = connection->postponed};
 
     connection->postponed = false;
     if (standing_refusal.error != HEAPD__ERROR__OK) {

@@ -83,10 +83,11 @@ static bool survey_answer(struct request *request, uint32_t heap, bool only_vali
     if (survey->phase != SURVEY_DONE)
         return request_postpone(request);
 
-    bool answered =
-        survey->status == HEAP_OK || survey->status == HEAP_SHORT_BUFFER
-            ? only_validates || snapshot_answer(request, attachment->region, &survey->summary)
-            : refuse_fault(attachment->region, survey);
+    bool answered = true;
+    if (survey->status != HEAP_OK && survey->status != HEAP_SHORT_BUFFER)
+        answered = refuse_fault(attachment->region, survey);
+    else if (!only_validates)
+        answered = snapshot_answer(request, attachment->region, &survey->summary);
     if (!answered || !survey->blocks.data)
         snapshot_drop(client);
     return answered;

@@ -169,11 +169,13 @@ static void frame_count(struct space *space, uint64_t frame)
         return;
     SPACE_SET(space, space->page->served_frame, frame);
     jobs_for_each (job, space) {
-        if (job->stage == JOB_STEPPING)
+        bool is_over = job->stage == JOB_WAITING && job->kind == HEAPD__JOB_KIND__JOB_WAIT_FRAME;
+
+        if (job->stage == JOB_STEPPING) {
             SPACE_SET(space, job->count, job->count - 1);
-        if (job->stage == JOB_STEPPING
-                ? job->count == 0
-                : job->stage == JOB_WAITING && job->kind == HEAPD__JOB_KIND__JOB_WAIT_FRAME)
+            is_over = job->count == 0;
+        }
+        if (is_over)
             job_finish(space, job, JOB_DONE, HEAPD__ERROR__OK);
     }
 }

@@ -283,8 +283,10 @@ bool handle_restore(struct request *request, const Heapd__Restore *restore)
         staged.page_count >
             guest_most_pages(guest_profile(space_guest(space)), space->page->budget))
         return refuse(HEAPD__ERROR__LIMIT, "more was staged than the staging area can hold");
-    if (restore->ticket ? !restore_by_tool(use, restore->ticket, staged)
-                        : !restore_by_owner(space, staged))
+
+    bool accepted = restore->ticket ? restore_by_tool(use, restore->ticket, staged)
+                                    : restore_by_owner(space, staged);
+    if (!accepted)
         return false;
     space_settle(space);
     return space_answer_empty(request, space);

@@ -92,11 +92,12 @@ Heapd__Error space_batch_read(struct space *space, struct space_batch *batch, ui
     for (const struct space_access *access = batch->accesses; count--; bytes += access++->size) {
         bool expects = access->kind == HEAPD__ACCESS_KIND__ACCESS_EXPECT;
         struct transfer transfer = {space, bytes, 0};
+        guest_piece_fn *visit = expects ? piece_compare : NULL;
+        bool reached = access->kind == HEAPD__ACCESS_KIND__ACCESS_READ
+                           ? guest_read(record, space->memory, batch_access(access), bytes, address)
+                           : guest_access(record, batch_access(access), visit, &transfer, address);
 
-        if (access->kind == HEAPD__ACCESS_KIND__ACCESS_READ
-                ? !guest_read(record, space->memory, batch_access(access), bytes, address)
-                : !guest_access(record, batch_access(access), expects ? piece_compare : NULL,
-                                &transfer, address))
+        if (!reached)
             return HEAPD__ERROR__FAULT;
         if (expects && transfer.equal < access->size) {
             *address = access->address + (uint32_t)transfer.equal;
