@@ -3,9 +3,8 @@
 
 #include "client/aligned.h"
 #include "client/cache.h"
-#include "proto/size.h"
+#include "proto/uid.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -23,22 +22,6 @@ int heap_refuse(const heapd_heap *heap)
     return error ? error : fail(HEAPD_E_READ_ONLY, "the heap was opened for reading only");
 }
 
-static int user_parse(const char *text, uint32_t *uid)
-{
-    struct passwd entry;
-    struct passwd *found = NULL;
-    char strings[4096];
-    uint64_t number = 0;
-
-    if (number_parse(text, &number) && number < UINT32_MAX)
-        *uid = (uint32_t)number;
-    else if (getpwnam_r(text, &entry, strings, sizeof(strings), &found) == 0 && found)
-        *uid = entry.pw_uid;
-    else
-        return fail(HEAPD_E_NOT_FOUND, "what comes before the slash in the name is not a user");
-    return 0;
-}
-
 int path_parse(const char *path, ProtobufCBinaryData *name, protobuf_c_boolean *has_uid,
                uint32_t *uid)
 {
@@ -52,9 +35,14 @@ int path_parse(const char *path, ProtobufCBinaryData *name, protobuf_c_boolean *
         return 0;
 
     char *user = strndup(path, (size_t)(slash - path));
-    int error = user ? user_parse(user, uid) : fail_errno("copy a name");
+    if (!user)
+        return fail_errno("copy a name");
+
+    bool known = uid_parse(user, uid);
     free(user);
-    return error;
+    if (!known)
+        return fail(HEAPD_E_NOT_FOUND, "what comes before the slash in the name is not a user");
+    return 0;
 }
 
 int heap_call(heapd_heap *heap, Heapd__Request__BodyCase kind, Heapd__Reply__BodyCase expected,

@@ -1,5 +1,6 @@
 """heapctl snapshot --html, in a real browser."""
 
+import os
 import re
 import sys
 import unittest
@@ -53,6 +54,12 @@ class Viewer(DaemonCase):
         wait_until(lambda: self.colour_at(0.6) == self.colour_at(0.2))
         page.click("#zoom-fit")
         self.assertIn("0x00000000 to 0x00010000", page.text("#scale"))
+
+    def test_a_heap_is_found_by_any_user_number_that_the_library_takes(self):
+        user = os.geteuid() or 4242  # root may make another user's heap
+        self.ask("create", f"{user}/h")
+        self.ask("snapshot", f"{user:#x}/h", "--html", "page.html")
+        self.assertIn(f'"uid":{user},', (self.folder / "page.html").read_text())
 
     def test_names_stay_text_and_nothing_is_fetched(self):
         self.tenant("h", HOSTILE, 10, HOSTILE.replace("/", ""))

@@ -5,12 +5,12 @@
  */
 #include "tools/viewer/page.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "proto/uid.h"
 #include "tools/output.h"
 #include "tools/overview.h"
 #include "tools/text.h"
@@ -38,8 +38,8 @@ static const heapd_heap_info *heap_find(const struct overview *overview, const c
         char user[256];
 
         snprintf(user, sizeof(user), "%.*s", (int)(slash - path), path);
-        const struct passwd *account = getpwnam(user);
-        uid = account ? account->pw_uid : (uint32_t)strtoul(user, NULL, 10);
+        if (!uid_parse(user, &uid))
+            return NULL;
     }
     for (size_t i = 0; i < overview->listing->heap_count; i++) {
         const heapd_heap_info *heap = &overview->listing->heaps[i];
