@@ -55,8 +55,7 @@ enum {
     NO_KEY = 1
 };
 
-/* A number above NO_KEY that is never repeated, but reads as 0 after a fork. NULL after a failure.
- */
+/* A number above NO_KEY that is never repeated, but reads as 0 after a fork. NULL on failure. */
 _Atomic uint64_t *key_new(void);
 void key_renew(_Atomic uint64_t *key);
 void key_free(_Atomic uint64_t *key);
@@ -75,8 +74,7 @@ int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMes
 /* A whole call that has an empty reply and a descriptor, which becomes the caller's. */
 int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind,
                           ProtobufCMessage *body, int *descriptor);
-/* Tells the daemon that leases have been used: now, or when the call in flight ends. Never waits.
- */
+/* Tells the daemon that leases were used: now, or when the call in flight ends. Never waits. */
 void client_nudge(heapd_client *client);
 /* Makes the lifeline, and says hello on it. */
 int client_introduce(heapd_client *client, Heapd__Hello *hello);

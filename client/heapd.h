@@ -93,8 +93,7 @@ int heapd_connect(const char *socket_path, const heapd_client_options *options,
                   heapd_client **client);
 /* Closes the client's heaps, spaces and watches, and frees its unshared blocks. NULL is fine. */
 void heapd_disconnect(heapd_client *client);
-/* Waits for every heapd_free_ref so far. Returns the first refusal among them since the last sync.
- */
+/* Waits for every heapd_free_ref so far. Returns their first refusal since the last sync. */
 int heapd_sync(heapd_client *client);
 
 /* ---- Heaps ---- */

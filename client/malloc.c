@@ -9,8 +9,7 @@ enum {
     LARGE_WASTE_DIVISOR = 8,
     TIGHT_WASTE_DIVISOR = 3,
     LARGE_ENTRIES_SEARCHED = 8,
-    /* An aligned request is rounded up to a leased size if that wastes no more than this or an
-     * eighth. */
+    /* An aligned request takes a leased size that wastes at most this, or an eighth. */
     MAX_ALIGNED_WASTE = 256,
     /* Above this, it is cheaper to have the daemon give the pages back than to clear them. */
     MAX_CLEARED = 1 << 20,

@@ -16,8 +16,7 @@ struct space_history {
 };
 
 struct heapd_space {
-    /* First, since the accessors in heapd.h expect its cache there. A tool uses only its place in
-     * memory. */
+    /* First, where the accessors in heapd.h expect its cache. A tool's has no storage. */
     struct space_view view;
     const struct space_file *page;
     struct space_exchange *exchange;

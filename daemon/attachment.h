@@ -55,8 +55,7 @@ static inline struct attachment *attachment_of(const struct block *block)
 /* Needs the clients, and the regions' table. */
 bool attachments_restore(void);
 
-/* The attachment that a request names by its table_key, if it has the access. NULL after a refusal.
- */
+/* The attachment that a handle names, if it has the access. NULL after a refusal. */
 struct attachment *attachment_find(const struct request *request, uint32_t handle,
                                    enum access access);
 /* Starts the chore that reclaims what it has. Does nothing if it is not open. */

@@ -1,5 +1,4 @@
-/* The daemon's settings. They hold no pointers, so the last good ones are part of the kept state.
- */
+/* The daemon's settings. They hold no pointers, so the last good ones can be kept state. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,4 @@
-/* Parses the values of the configuration file. Each has a range in which the daemon's sums cannot
- * overflow. */
+/* Parses the configuration's values, each within a range that keeps sums from overflowing. */
 #include "daemon/config_value.h"
 
 #include <ctype.h>

@@ -1,5 +1,4 @@
-/* The life of a connection. A forked child may keep the socket open, so the process is watched
- * too. */
+/* The life of a connection. Its process is watched too: a child may keep the socket open. */
 #include "daemon/connection.h"
 
 #include "daemon/request.h"

@@ -1,4 +1,4 @@
-/* A socket to a client: reading requests, writing replies, and sharing the loop fairly. */
+/* A socket to a client: its life (connection.c), and its turns in the loop (turn.c). */
 #pragma once
 
 #include "daemon/client.h"

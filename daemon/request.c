@@ -52,8 +52,7 @@ static bool reply_put(struct buffer *output, uint64_t id, Heapd__Reply__BodyCase
     return frame_put(output, &reply.base);
 }
 
-/* The client has one request in flight, so it has no more use for the bytes that this overwrites.
- */
+/* The client has one request in flight, so it has no more use for the reply before. */
 static void reply_keep(const struct request *request, size_t size)
 {
     const struct buffer *output = request->output;

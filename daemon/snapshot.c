@@ -60,8 +60,7 @@ static bool snapshot_answer(struct request *request, const struct region *region
     return request_answer(request, HEAPD__REPLY__BODY_SNAPSHOT, &answer.base);
 }
 
-/* Starts the survey, unless this is a postponed request that did so, and answers once it is done.
- */
+/* Starts the survey, unless the request did so before it was postponed. Answers at its end. */
 static bool survey_answer(struct request *request, uint32_t heap, bool only_validates,
                           uint64_t capacity)
 {

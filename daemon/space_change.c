@@ -4,8 +4,7 @@
 #include "daemon/quota.h"
 #include "daemon/request.h"
 
-/* The part of a space's page that is always touched, and what each fragment adds to its two maps.
- */
+/* What is always touched of a space's page, and what each fragment adds to its two maps. */
 enum {
     COST_SPACE = 64 << 10,
     COST_FRAGMENT = 2 * (sizeof(struct guest_fragment) + sizeof(uint32_t))

@@ -109,8 +109,7 @@ static bool space_has_lapsed_freeze(const struct space *space)
     return false;
 }
 
-/* A tool that is stopped in the middle of a save or a restore must not hold the emulator for ever.
- */
+/* A tool that is stopped during a save or a restore must not hold the emulator for ever. */
 static void freeze_lapse(struct space *space)
 {
     if (!space->frozen_ms || !space_is_frozen(space) || space->page->staged.copier ||

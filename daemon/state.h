@@ -71,8 +71,7 @@ bool state_journal_is_filling(void);
 unsigned char *state_reply(uint32_t client_index);
 void state_discard_reply(uint32_t client_index);
 
-/* A kept row starts with a uint32_t serial, which is 0 while the row is unused. Index 0 is never
- * used. */
+/* A kept row starts with a uint32_t serial, which is 0 while it is unused. There is no row 0. */
 struct table {
     enum table_number number;
     size_t kept_size, live_size;
@@ -98,8 +97,7 @@ void *table_add(struct table *table);
 void table_remove(struct table *table, void *row);
 /* NULL unless the index is in use. Any index is safe to pass. */
 void *table_find(const struct table *table, uint32_t index);
-/* Names a row, to clients and in the store: its index, below the low bits of its serial. Never 0.
- */
+/* Names a row, to clients and in the store: its index, below its serial's low bits. Never 0. */
 uint32_t table_key(const struct table *table, const void *row);
 /* NULL unless the key names a row that is in use. */
 void *table_find_key(const struct table *table, uint32_t key);

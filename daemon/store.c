@@ -14,8 +14,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-/* Six characters, because a full store's names must fit one environment variable at the next start.
- */
+/* Six characters: at the next start, a full store's names must fit one environment variable. */
 struct stored_name {
     char text[8];
 };

@@ -1,5 +1,4 @@
-/* Users: who a peer is, and what all of a user's clients have between them. All of it is derived.
- */
+/* Users: who a peer is, and what a user's clients have between them. All of it is derived. */
 #pragma once
 
 #include "daemon/log.h"

@@ -2,8 +2,7 @@
  * extent. Each power of two is a level of sixteen bins. No two free blocks are ever adjacent. */
 #include "heap/block.h"
 
-/* A bin's blocks differ in size and alignment, so a search tries a few of each before it moves up.
- */
+/* A bin's blocks differ in size and alignment, so a search tries a few before it moves up. */
 enum {
     QUICK_PROBES = 4
 };

@@ -91,7 +91,7 @@ struct heap_header {
         uint64_t adopted; /* slots that became live blocks */
     } totals;
     uint64_t reserved, committed;
-    uint32_t records; /* how many have ever been used, counting number 0 */
+    uint32_t records; /* in use or spare, counting number 0 */
     uint32_t debug;
     uint32_t seed;
 

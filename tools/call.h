@@ -44,8 +44,7 @@ int call_nonsense(struct session *session, const char *message);
 /* ---- Outcome ---- */
 
 bool call_ok(const struct call *call);
-/* Takes a library call's result. True if it is 0; otherwise the call fails with the library's
- * message. */
+/* True if a library call's result is 0. Otherwise the call fails with the library's message. */
 bool call_check(struct call *call, int result);
 /* Fails with a HEAPD_E_* of the command's own. */
 void call_refuse(struct call *call, int error, const char *format, ...)

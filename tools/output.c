@@ -1,5 +1,4 @@
-/* Writes beside the target, and renames. The file holds guest memory, so only its owner may read.
- */
+/* Writes beside the target, and renames. It may hold guest memory, so only its owner may read. */
 #include "tools/output.h"
 
 #include <stdlib.h>

@@ -15,9 +15,9 @@ struct session {
 
 void session_deinit(struct session *session);
 
-/* These return as the library does. A writable handle also serves for HEAPD_READ_ONLY. */
+/* These return as the library does. A name has one handle for each value of `flags`. */
 int session_client(struct session *session, heapd_client **client);
 int session_heap(struct session *session, const char *name, unsigned flags, heapd_heap **heap);
 int session_space(struct session *session, const char *name, unsigned flags, heapd_space **space);
-/* Closes every heap and space that is open under `name`, as is needed before destroying one. */
+/* Closes every heap and space that is open under `name`, so that a destroyed one can go. */
 void session_forget(struct session *session, const char *name);

@@ -1,5 +1,4 @@
-/* Polling must cost nothing where it cannot pay: at a low rate, and with one core for everything.
- */
+/* Polling must cost nothing where it cannot pay: at a low rate, and on a single core. */
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,3 +1,4 @@
+/* The daemon, client and heap that the library's tests start with. */
 #include "tests/client/fixture.h"
 
 struct test_daemon *server;

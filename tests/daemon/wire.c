@@ -1,3 +1,4 @@
+/* Queues requests on a plain socket, and takes their replies. */
 #include "tests/daemon/wire.h"
 
 #include <unistd.h>

@@ -1,5 +1,4 @@
-/* A client overwrites what it shares with the daemon for a guest space, and has the daemon use it.
- */
+/* A client overwrites what it shares with the daemon for a space, and has the daemon use it. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -1,5 +1,4 @@
-/* The buckets' policy: activation, caps, warm drains, cold retirement, and the order of fallbacks.
- */
+/* The buckets' policy: activation, caps, warm drains, cold retirement, and fallbacks. */
 #include "tests/heap/fixture.h"
 
 enum {

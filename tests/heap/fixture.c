@@ -1,3 +1,4 @@
+/* The heap that the allocator's tests work on. */
 #include "tests/heap/fixture.h"
 
 #include <stdlib.h>

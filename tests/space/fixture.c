@@ -120,8 +120,7 @@ uint32_t load(heapd_space *space, uint32_t address)
     return value;
 }
 
-/* The kernel reports a fault as an error. The calls are raw, or a sanitizer would touch the byte.
- */
+/* The kernel reports a fault as an error. Raw calls keep sanitizers off the byte. */
 bool host_can(void *byte, bool write)
 {
     static int ends[2];

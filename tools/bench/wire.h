@@ -22,8 +22,7 @@ void wire_put(struct wire *wire, Heapd__Request__BodyCase kind, void *body);
 void wire_send(struct wire *wire);
 /* Never waits. False if nothing came. */
 bool wire_receive(struct wire *wire);
-/* Takes the next whole reply, which lasts until this thread takes another. False if there is none.
- */
+/* Takes the next whole reply, if any. It lasts until this thread takes another. */
 bool wire_take(struct wire *wire, Heapd__Reply *reply);
 /* For setting up: one request, and its reply, which must be of the `expected` kind. */
 bool wire_ask(struct wire *wire, Heapd__Request__BodyCase kind, void *body,

@@ -35,8 +35,7 @@ void guest_diff_run(struct call *call);
 void guest_gdb_run(struct call *call);
 void guest_serve_citra_run(struct call *call);
 
-/* Attaches for writing if the caller may write, and else for reading. Returns as the library does.
- */
+/* Attaches for writing if the caller may, and else for reading. Returns as the library does. */
 int guest_attach(struct call *call, const char *name, heapd_space **space);
 /* The same for the argument SPACE, in the manner of call_space. */
 heapd_space *guest_space(struct call *call);
