@@ -106,7 +106,9 @@ const struct command heaps_commands[] = {
      "  --debug         give its blocks magic, allocation ids and guard bytes",
      "create frames --reserve 1G --mode 0640", create_run, false},
     {"destroy", "HEAP", "End a heap with all its blocks",
-     "It is refused while another client has the heap open.", "destroy frames", destroy_run, false},
+     "Its name goes at once, and its blocks when its last client has closed it. It is\n"
+     "refused while another client owns a space in it.",
+     "destroy frames", destroy_run, false},
     {"chmod", "HEAP MODE", "Change who may read and write a heap",
      "MODE is octal. Clients that have the heap open keep their access.", "chmod frames 0660",
      chmod_run, false},
