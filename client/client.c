@@ -3,7 +3,6 @@
 
 #include "client/heap.h"
 #include "client/space.h"
-#include "client/watch.h"
 #include "proto/size.h"
 
 #include <errno.h>

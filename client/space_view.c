@@ -1,7 +1,6 @@
 /* Keeping the owner's views equal to the map. Work is in proportion to what changed. */
 #include "client/space_view.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>

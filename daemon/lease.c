@@ -1,7 +1,6 @@
 /* Making, restoring and ending leases, and keeping track of their runs. */
 #include "daemon/lease.h"
 
-#include "daemon/reclaim.h"
 #include "daemon/request.h"
 #include "heap/run.h"
 

@@ -8,8 +8,6 @@
 #include "daemon/space.h"
 #include "proto/size.h"
 
-#include <inttypes.h>
-#include <search.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>

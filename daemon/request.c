@@ -1,11 +1,11 @@
 /* Decodes a request, has it handled, and commits its effects with its reply. */
 #include "daemon/request.h"
 
-#include <inttypes.h>
-
 #include "daemon/connection.h"
 #include "daemon/lease.h"
 #include "proto/size.h"
+
+#include <inttypes.h>
 
 enum {
     DECODE_MEMORY = 2 * MAX_REQUEST

@@ -6,8 +6,6 @@
 
 #include "daemon/log.h"
 
-#include <unistd.h>
-
 #define STATE_MAGIC "heapd\0\0"
 #define JOURNAL_OFFSET (UINT64_C(64) << 10)
 #define TABLES_OFFSET (UINT64_C(1) << 30)

@@ -8,7 +8,6 @@
 
 #include "daemon/lease.h"
 #include "daemon/request.h"
-#include "proto/size.h"
 #include "proto/spin.h"
 
 #include <errno.h>
