@@ -95,9 +95,8 @@ static int job_wait(heapd_space *space, uint32_t ticket, int timeout_ms, struct 
 
     for (;;) {
         uint32_t seen = space->page->signal;
-        int64_t left = timeout_ms < 0
-                           ? SPACE_NAP_MS
-                           : timeout_ms - (int64_t)((clock_ns(CLOCK_MONOTONIC) - start) / 1000000);
+        int64_t waited_ms = (int64_t)((clock_ns(CLOCK_MONOTONIC) - start) / 1000000);
+        int64_t left = timeout_ms < 0 ? SPACE_NAP_MS : timeout_ms - waited_ms;
         int error = job_poll(space, ticket, left <= 0, outcome);
 
         if (error || outcome->done)
