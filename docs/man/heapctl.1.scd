@@ -49,8 +49,9 @@ space named _frames_ is your own, and _alice/frames_ is alice's.
 		Give its blocks magic, allocation ids and guard bytes.
 
 *destroy* _HEAP_
-	End a heap with all its blocks. It is refused while another client has the
-	heap open.
+	End a heap with all its blocks. Its name goes at once, and its blocks when
+	its last client has closed it. It is refused while another client owns a
+	space in it.
 
 *chmod* _HEAP_ _MODE_
 	Change who may read and write a heap. MODE is octal. Clients that have the
