@@ -10,8 +10,7 @@
 #define MAX_THREAD_ALLOCS (UINT64_C(1) << 42)
 
 enum {
-    MIN_WORDS = 1 << 17,
-    LARGE_RUN_WORDS = 4
+    MIN_WORDS = 1 << 17
 };
 
 struct lease_list leases;
@@ -26,7 +25,7 @@ static unsigned run_kind(uint32_t slot_size)
 /* One more than its slots: the client may look up an address in the chunk's unused end. */
 static uint32_t run_word_count(uint32_t slot_size)
 {
-    return slot_size <= SIZE_CLASS_MAX ? run_capacity(slot_size) + 1 : LARGE_RUN_WORDS;
+    return slot_size <= SIZE_CLASS_MAX ? run_capacity(slot_size) + 1 : LEASE_MIN_RUN_WORDS;
 }
 
 static uint64_t run_cost(uint32_t slot_size)

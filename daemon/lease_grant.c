@@ -12,7 +12,6 @@
 enum {
     ROOM_SHARE = 8,
     TIGHT_SHARE = 4,
-    MIN_LEASING_RESERVE = 32 << 20,
     MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED
 };
 
@@ -82,7 +81,7 @@ static bool heap_can_spare_run(const struct heap *heap, uint32_t slot_size)
 {
     uint64_t used = heap->header->committed - heap->free_bytes + round_up(slot_size, HEAP_CHUNK);
 
-    return heap->header->reserved >= MIN_LEASING_RESERVE &&
+    return heap->header->reserved >= LEASE_MIN_RESERVE &&
            used <= heap->header->reserved / (slot_size <= SIZE_CLASS_MAX ? 2 : 4);
 }
 

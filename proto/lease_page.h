@@ -14,7 +14,7 @@
  * it, stores LIVE, and clears `taking`. To recall a slot, the daemon swaps PARKED for VACANT,
  * forces a barrier on the client with membarrier(2), and reads `taking` and then the word. If no
  * thread names the word and it is still VACANT, no thread can have seen PARKED and be about to
- * store. Nobody waits for anybody.
+ * store. Nobody waits for anybody. A slot above the size classes is simply taken by a swap.
  */
 #pragma once
 
@@ -25,11 +25,14 @@
 #include <stdint.h>
 
 enum {
+    LEASE_MIN_RESERVE = 32 << 20, /* a smaller heap grants nothing */
     LEASE_MAX_BLOCK = 16 << 20,
     LEASE_THREADS = 1024,
     LEASE_QUEUE = 8192,
     LEASE_MAX_WORDS = 1 << 26,
+    LEASE_MIN_RUN_WORDS = 4,
     LEASE_MAX_RUNS_GRANTED = 64,
+    LEASE_WASTE_DIVISOR = 8, /* a large slot may waste this part of itself for good */
 };
 
 enum word_state {

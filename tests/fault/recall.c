@@ -14,7 +14,7 @@ enum {
     RECALLS = 600,
     FREEZE_MS = 100,
     BURST = 8,
-    RESERVE = 16 << 20,
+    RESERVE = LEASE_MIN_RESERVE,
     LARGE = 100000,
 };
 
@@ -36,6 +36,9 @@ static void setup(void)
     service_open((struct test_daemon_options){.config = "[daemon]\ndecay = 1ms\npoll = 0\n"});
     client = client_open(0);
     MUST(heapd_open(client, "raced", HEAPD_CREATE, &options, &heap));
+    /* With no lease there would be nothing to race. */
+    MUST(heapd_free(heap, heapd_malloc(heap, 1)));
+    REQUIRE(heap->run_count > 0);
 }
 
 static void teardown(void)

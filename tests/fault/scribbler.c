@@ -19,6 +19,23 @@ static void lease_open(struct scribbler *scribbler)
                                scribbler->heaps[0], &scribbler->page_size);
 }
 
+static void slots_lease(struct scribbler *scribbler, uint64_t slot_size, uint32_t count)
+{
+    Heapd__Lease lease = HEAPD__LEASE__INIT;
+    struct wire *wire = &scribbler->wires[0];
+
+    lease.heap = scribbler->heaps[0];
+    lease.block_size = slot_size;
+    lease.count = count;
+    if (wire_call(wire, HEAPD__REQUEST__BODY_LEASE, &lease))
+        return;
+
+    const Heapd__Grant *grant = wire->reply.grant;
+    for (size_t i = 0; i < grant->n_runs; i++)
+        scribbler->runs[scribbler->granted++ % SCRIBBLER_RUNS] =
+            (struct scribbled_run){grant->chunks[i], grant->first_words[i], (uint32_t)slot_size};
+}
+
 void scribbler_start(struct scribbler *scribbler)
 {
     wire_hello(&scribbler->wires[0], SCRIBBLER_QUOTA);
@@ -28,6 +45,9 @@ void scribbler_start(struct scribbler *scribbler)
     scribbler->granted = 0;
     for (int i = 0; i < SCRIBBLER_RUNS; i++)
         scribbler->runs[i] = (struct scribbled_run){(uint32_t)i + 1, 1, HEAP_MIN_BLOCK};
+    /* Without a run, the daemon would read none of the garbage. */
+    slots_lease(scribbler, HEAP_MIN_BLOCK, 12);
+    REQUIRE(scribbler->granted == 1);
 }
 
 void scribbler_end(struct scribbler *scribbler)
@@ -52,19 +72,9 @@ static struct pick slot_pick(const struct scribbler *scribbler, struct dice *dic
 
 static void ask_for_slots(struct scribbler *scribbler, struct dice *dice)
 {
-    Heapd__Lease lease = HEAPD__LEASE__INIT;
-    struct wire *wire = &scribbler->wires[0];
+    uint64_t slot_size = size_for_request(dice_number(dice) % SCRIBBLER_QUOTA, false);
 
-    lease.heap = scribbler->heaps[0];
-    lease.block_size = size_for_request(dice_number(dice) % SCRIBBLER_QUOTA, false);
-    lease.count = (uint32_t)dice_number(dice);
-    if (wire_call(wire, HEAPD__REQUEST__BODY_LEASE, &lease))
-        return;
-
-    const Heapd__Grant *grant = wire->reply.grant;
-    for (size_t i = 0; i < grant->n_runs; i++)
-        scribbler->runs[scribbler->granted++ % SCRIBBLER_RUNS] = (struct scribbled_run){
-            grant->chunks[i], grant->first_words[i], (uint32_t)lease.block_size};
+    slots_lease(scribbler, slot_size, (uint32_t)dice_number(dice));
 }
 
 static void write_words(struct scribbler *scribbler, struct dice *dice)
