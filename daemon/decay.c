@@ -101,6 +101,12 @@ void decay_init(void)
     uv_timer_init(uv_default_loop(), &timer);
 }
 
+void decay_configure(void)
+{
+    if (uv_timer_get_due_in(&timer) > state.header->config.decay_ms)
+        tick_schedule();
+}
+
 void decay_schedule(struct region *region)
 {
     if (!region->decays_due && !uv_is_active((uv_handle_t *)&timer))

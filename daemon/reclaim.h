@@ -13,6 +13,8 @@ bool handle_sweep(struct request *request, const Heapd__Sweep *sweep);
 /* decay.c: a timer runs only while some region or lease has been used lately */
 
 void decay_init(void);
+/* A shorter decay time also applies to the tick that is running. */
+void decay_configure(void);
 void decay_schedule(struct region *region);
 void decay_schedule_lease(struct lease *lease);
 bool handle_trim(struct request *request, const Heapd__Handle *handle);

@@ -24,6 +24,7 @@ void service_configure(const struct config *config)
     }
     log_set_level(state.header->config.log_level);
     clients_configure();
+    decay_configure();
 }
 
 /* Connections still need settings, which must not come from the state. */
