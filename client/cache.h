@@ -20,8 +20,8 @@ struct cache {
     struct lease_thread *thread;
 
     heapd_heap *heap;
-    bool is_tight; /* as the latest grant said */
-    uint32_t rest; /* allocations to make by request, after a grant of nothing */
+    uint32_t rest;        /* allocations to make by request, after a grant of nothing */
+    uint32_t tight_waste; /* bytes that a large slot may waste near the quota */
     struct appetite appetites[LEASE_BINS];
     LIST_ENTRY(cache) of_heap, of_thread;
 };
@@ -128,9 +128,21 @@ static inline bool slot_find(const heapd_heap *heap, struct lease_page *page, co
     return atomic_load_explicit(place, memory_order_relaxed) == run;
 }
 
+/* A parked word that was never used may be another chunk's, from a grant that is still on its way
+ * to the directory. */
+static inline bool slot_was_freed(const struct slot *slot)
+{
+    return word_state(slot->word) == WORD_PARKED && word_requested(slot->word);
+}
+
 static inline uint32_t slot_size_at(const heapd_heap *heap, uint64_t offset)
 {
     return atomic_load_explicit(&heap->slot_sizes[chunk_of(offset)], memory_order_relaxed);
+}
+
+static inline void *entry_payload(const heapd_heap *heap, struct entry entry)
+{
+    return heap->payloads + (uint64_t)entry.start * HEAP_ALIGNMENT;
 }
 
 /* cache.c */
@@ -150,10 +162,11 @@ bool cache_draw(struct cache *cache, unsigned size_class);
 /* Frees every thread's cache for a heap that is closing. */
 void caches_discard(heapd_heap *heap);
 
-/* malloc.c */
+/* large.c */
 
-/* A parked slot for a request of up to MAX_LEASE_REQUEST bytes, or NULL. It makes no request. */
-void *cache_take(struct cache *cache, size_t size);
+/* A parked slot for a request above MAX_CLASS_REQUEST, or NULL. `total` is the least size of slot
+ * that serves it. It makes no request. */
+void *large_take(struct cache *cache, uint32_t total, size_t size, size_t alignment);
 
 /* lease.c */
 

@@ -52,8 +52,9 @@ struct heapd_heap {
     pthread_mutex_t setup_lock; /* for mapping the lease */
     size_t page_size;
     _Atomic uint32_t *slot_sizes; /* by chunk */
-    uint32_t *run_chunks;         /* by a run's number; under the client's lock */
-    size_t run_capacity;
+    _Atomic uint32_t *run_chunks; /* by a run's number */
+    _Atomic uint32_t run_count;
+    _Atomic bool is_tight;     /* as the latest grant said */
     LIST_HEAD(, cache) caches; /* under the lock of all caches */
 
     pthread_mutex_t lock; /* for the rest; nobody waits for the daemon with it */

@@ -2,8 +2,6 @@
 #include "client/cache.h"
 
 #include <linux/membarrier.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -18,9 +16,11 @@ enum {
     REST_AFTER_NOTHING = 32,
 };
 
+/* With the two tables that follow it. */
 static size_t directory_size(const heapd_heap *heap)
 {
-    return heap->reserved / HEAP_CHUNK * (sizeof(*heap->directory) + sizeof(*heap->slot_sizes));
+    return heap->reserved / HEAP_CHUNK * (sizeof(*heap->directory) + sizeof(*heap->slot_sizes)) +
+           heap->page_size / sizeof(uint64_t) / LEASE_MIN_RUN_WORDS * sizeof(*heap->run_chunks);
 }
 
 static void *map_for_this_process(size_t size, int flags, int descriptor)
@@ -34,27 +34,34 @@ static void *map_for_this_process(size_t size, int flags, int descriptor)
     return memory;
 }
 
-static void lease_map_locked(heapd_heap *heap)
+static void lease_map_file(heapd_heap *heap, int descriptor)
 {
-    Heapd__Handle handle = handle_of(heap->handle);
     struct stat status;
-    int descriptor = -1;
 
+    if (fstat(descriptor, &status) < 0)
+        return;
+    heap->page_size = (size_t)status.st_size;
     if (!heap->directory)
         heap->directory =
             map_for_this_process(directory_size(heap), MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (!heap->directory)
+        return;
+    heap->slot_sizes = (_Atomic uint32_t *)(heap->directory + heap->reserved / HEAP_CHUNK);
+    heap->run_chunks = heap->slot_sizes + heap->reserved / HEAP_CHUNK;
+    heap->page = map_for_this_process(heap->page_size, MAP_SHARED, descriptor);
+}
+
+static void lease_map_locked(heapd_heap *heap)
+{
+    Heapd__Handle handle = handle_of(heap->handle);
+    int descriptor = -1;
+
     /* Without the barrier the daemon could not recall slots safely. */
-    if (!heap->directory ||
-        syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) < 0 ||
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) < 0 ||
         client_ask_descriptor(heap->client, HEAPD__REQUEST__BODY_MAP_LEASE, &handle.base,
                               &descriptor))
         return;
-
-    heap->slot_sizes = (_Atomic uint32_t *)(heap->directory + heap->reserved / HEAP_CHUNK);
-    if (fstat(descriptor, &status) == 0) {
-        heap->page_size = (size_t)status.st_size;
-        heap->page = map_for_this_process(heap->page_size, MAP_SHARED, descriptor);
-    }
+    lease_map_file(heap, descriptor);
     close(descriptor);
 }
 
@@ -71,7 +78,6 @@ bool lease_map(heapd_heap *heap)
 
 void lease_unmap(heapd_heap *heap)
 {
-    free(heap->run_chunks);
     if (!heap->key || !*heap->key)
         return; /* a forked child never had the mappings, and may have others there by now */
     if (heap->page)
@@ -80,36 +86,19 @@ void lease_unmap(heapd_heap *heap)
         munmap(heap->directory, directory_size(heap));
 }
 
-static bool run_chunks_reserve(heapd_heap *heap, uint32_t number)
-{
-    size_t capacity = 2 * (size_t)number + 64;
-
-    if (number < heap->run_capacity)
-        return true;
-
-    uint32_t *chunks = realloc(heap->run_chunks, capacity * sizeof(*chunks));
-    if (!chunks)
-        return false;
-    memset(chunks + heap->run_capacity, 0, (capacity - heap->run_capacity) * sizeof(*chunks));
-    heap->run_chunks = chunks;
-    heap->run_capacity = capacity;
-    return true;
-}
-
 /* A number's words go with it, so the chunk that had them last must not lead to them any more. */
-static bool run_enter(heapd_heap *heap, uint32_t number, uint32_t chunk, uint32_t first_word,
+static void run_enter(heapd_heap *heap, uint32_t number, uint32_t chunk, uint32_t first_word,
                       uint32_t slot_size)
 {
-    if (!run_chunks_reserve(heap, number))
-        return false;
-
     _Atomic uint64_t *former = &heap->directory[heap->run_chunks[number]];
+
     if (former != &heap->directory[chunk] && directory_first_word(*former) == first_word)
         *former = 0;
     heap->run_chunks[number] = chunk;
     heap->slot_sizes[chunk] = slot_size;
     heap->directory[chunk] = directory_make(first_word, slot_size);
-    return true;
+    if (heap->run_count <= number)
+        heap->run_count = number + 1;
 }
 
 /* From the last run and the last slot, so that they come off the stack in address order. */
@@ -123,8 +112,7 @@ static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t 
         uint32_t start = (uint32_t)(chunk_first_offset(grant->chunks[r]) / HEAP_ALIGNMENT);
         uint32_t first_word = grant->first_words[r];
 
-        if (!run_enter(cache->heap, grant->runs[r], grant->chunks[r], first_word, slot_size))
-            continue;
+        run_enter(cache->heap, grant->runs[r], grant->chunks[r], first_word, slot_size);
         for (uint32_t i = grant->ends[r]; i-- > 0;) {
             struct entry entry = {parked, start + i * (slot_size / HEAP_ALIGNMENT), first_word + i};
             _Atomic uint64_t *word = &cache->page->words[entry.word];
@@ -172,7 +160,7 @@ bool lease_more(struct cache *cache, uint32_t slot_size)
     if (client_call(heap->client, HEAPD__REQUEST__BODY_LEASE, &lease.base, HEAPD__REPLY__BODY_GRANT,
                     &grant) == 0) {
         took = grant_take(cache, grant, slot_size);
-        cache->is_tight = grant->is_tight;
+        heap->is_tight = grant->is_tight;
         client_finish(heap->client);
     }
     cache->rest = took ? 0 : REST_AFTER_NOTHING;

@@ -4,11 +4,6 @@
 #include <string.h>
 
 enum {
-    /* A parked large slot serves a request that wastes at most this part of it. Near the quota, a
-     * new slot would mean recalling another, so more waste is the lesser cost. */
-    LARGE_WASTE_DIVISOR = 8,
-    TIGHT_WASTE_DIVISOR = 3,
-    LARGE_ENTRIES_SEARCHED = 8,
     /* An aligned request takes a leased size that wastes at most this, or an eighth. */
     MAX_ALIGNED_WASTE = 256,
     /* Above this, it is cheaper to have the daemon give the pages back than to clear them. */
@@ -35,11 +30,6 @@ static inline bool entry_take(const struct cache *cache, struct entry entry, siz
     return parked;
 }
 
-static inline void *entry_payload(const heapd_heap *heap, struct entry entry)
-{
-    return heap->payloads + (uint64_t)entry.start * HEAP_ALIGNMENT;
-}
-
 static void *take_of_class(struct cache *cache, unsigned size_class, size_t size)
 {
     struct stack *stack = &cache->stacks[size_class];
@@ -47,35 +37,6 @@ static void *take_of_class(struct cache *cache, unsigned size_class, size_t size
     while (stack->top != stack->bottom || cache_draw(cache, size_class))
         if (entry_take(cache, *--stack->top, size))
             return entry_payload(cache->heap, *stack->top);
-    return NULL;
-}
-
-static void *take_large(struct cache *cache, uint64_t total, size_t size, size_t alignment)
-{
-    uint32_t divisor = cache->is_tight ? TIGHT_WASTE_DIVISOR : LARGE_WASTE_DIVISOR;
-    uint64_t largest = min_u64(total + (uint32_t)total / (divisor - 1), LEASE_MAX_BLOCK);
-
-    for (unsigned bin = bin_of_slot(total), last = bin_of_slot(largest); bin <= last; bin++) {
-        struct stack *stack = cache_stack(cache, bin);
-        unsigned misfits = 0;
-
-        for (struct entry *at = stack->top;
-             at != stack->bottom && misfits < LARGE_ENTRIES_SEARCHED;) {
-            struct entry entry = *--at;
-            uint64_t offset = (uint64_t)entry.start * HEAP_ALIGNMENT;
-            uint64_t slot_size = slot_size_at(cache->heap, offset);
-            bool fits = slot_size >= total && slot_size <= largest &&
-                        !(chunk_position(offset) & (alignment - 1));
-
-            if (!fits && cache->page->words[entry.word] == entry.parked) {
-                misfits++;
-                continue;
-            }
-            *at = *--stack->top;
-            if (fits && entry_take(cache, entry, size))
-                return entry_payload(cache->heap, entry);
-        }
-    }
     return NULL;
 }
 
@@ -97,12 +58,7 @@ static uint32_t slot_size_for(size_t size, size_t alignment)
 static void *take_parked(struct cache *cache, uint32_t slot_size, size_t size, size_t alignment)
 {
     return slot_size <= SIZE_CLASS_MAX ? take_of_class(cache, size_class_of(slot_size), size)
-                                       : take_large(cache, slot_size, size, alignment);
-}
-
-void *cache_take(struct cache *cache, size_t size)
-{
-    return take_parked(cache, slot_size_for(size, HEAP_ALIGNMENT), size, HEAP_ALIGNMENT);
+                                       : large_take(cache, slot_size, size, alignment);
 }
 
 __attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t size,

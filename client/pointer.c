@@ -57,9 +57,7 @@ static inline int block_find(heapd_heap *heap, const void *block, bool to_write,
     found->cache = cache_get(heap);
     if (!found->cache || !slot_find(heap, found->cache->page, block, &found->slot))
         found->slot.word = WORD_VACANT;
-    /* A word that was never used may be another chunk's, from a grant that is still on its way to
-     * the directory. Then only the daemon can tell. */
-    if (word_state(found->slot.word) == WORD_PARKED && word_requested(found->slot.word))
+    if (slot_was_freed(&found->slot))
         return fail(HEAPD_E_DOUBLE_FREE, "the block at offset %" PRIu64 " has been freed already",
                     found->offset);
     if (!slot_is_in_use(&found->slot))
@@ -164,8 +162,10 @@ void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
             return block;
     } else if (word_state(word) == WORD_LIVE && size <= MAX_LEASE_REQUEST) {
         /* With no large slot at hand, a request is needed anyway, and it may save the copy. */
-        void *moved = found.slot.size_class < SIZE_CLASSES ? heapd_malloc(heap, size)
-                                                           : cache_take(found.cache, size);
+        void *moved = found.slot.size_class < SIZE_CLASSES
+                          ? heapd_malloc(heap, size)
+                          : large_take(found.cache, (uint32_t)size_for_request(size, false), size,
+                                       HEAP_ALIGNMENT);
 
         if (moved || found.slot.size_class < SIZE_CLASSES)
             return block_move(heap, moved, block, word_requested(word));

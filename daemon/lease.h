@@ -139,8 +139,8 @@ static inline bool slot_is_spare(const struct run *run, const struct takers *tak
 /* Takes back parked slots, until about `bytes` of them are back. */
 void lease_recall(struct lease *lease, uint64_t bytes);
 void leases_recall_region(struct region *region);
-/* Takes back the parked slots of runs that have not changed since the last decay. False if time
- * ran out. */
+/* From runs that have not changed since the last decay, takes back the parked slots, and the waste
+ * of large ones where it is more than usual. False if time ran out. */
 bool lease_recall_cold(struct lease *lease);
 /* Takes back what large live slots have beyond their requested sizes. */
 void lease_trim_live(struct lease *lease);

@@ -139,6 +139,26 @@ void leases_recall_region(struct region *region)
             lease_recall(attachment->lease, UINT64_MAX);
 }
 
+/* Cuts a large run's live slots down to their requests, if more than `spare` bytes come off. */
+static void run_trim_live(struct heap *heap, struct run *run, uint64_t spare)
+{
+    if (run->kept->slot_size <= SIZE_CLASS_MAX)
+        return;
+    for (uint32_t i = 0; i < run_capacity(run->kept->slot_size) && run->kept->active; i++) {
+        uint64_t offset = chunk_first_offset(run->kept->chunk) + (uint64_t)i * run->kept->slot_size;
+        struct slot slot = slot_of(run, i);
+        struct block *piece = NULL;
+
+        if (!slot.live || size_for_request(slot.requested, false) + spare >= run->kept->slot_size ||
+            heap_find_at(heap, offset, &piece) != HEAP_OK || piece->state != BLOCK_RUN)
+            continue;
+
+        struct block *block = slot_adopt(&slot, piece);
+        if (block)
+            run_trim_adopted(heap, block);
+    }
+}
+
 static bool run_is_cold(const struct heap *heap, struct run *run)
 {
     uint64_t before = run->checksum;
@@ -159,7 +179,11 @@ bool lease_recall_cold(struct lease *lease)
     for (; lease->runs_to_decay > 0 && !slice_is_over(); lease->runs_to_decay--) {
         struct run *run = lease_rotate(lease);
 
-        if (run_is_cold(recall.heap, run))
+        if (!run_is_cold(recall.heap, run))
+            continue;
+        run_trim_live(recall.heap, run, run->kept->slot_size / LEASE_WASTE_DIVISOR);
+        state_commit();
+        if (run->kept->active)
             recall_mark(&recall, run);
         if (recall.count == RECALL_GROUP)
             recall_collect(&recall);
@@ -168,33 +192,11 @@ bool lease_recall_cold(struct lease *lease)
     return lease->runs_to_decay == 0;
 }
 
-static void run_trim_live(struct heap *heap, struct run *run)
-{
-    for (uint32_t i = 0; i < run_capacity(run->kept->slot_size) && run->kept->active; i++) {
-        uint64_t offset = chunk_first_offset(run->kept->chunk) + (uint64_t)i * run->kept->slot_size;
-        struct slot slot = slot_of(run, i);
-        struct block *piece = NULL;
-
-        if (!slot.live ||
-            size_for_request(slot.requested, false) + HEAP_MIN_BLOCK > run->kept->slot_size ||
-            heap_find_at(heap, offset, &piece) != HEAP_OK || piece->state != BLOCK_RUN)
-            continue;
-
-        struct block *block = slot_adopt(&slot, piece);
-        if (block)
-            run_trim_adopted(heap, block);
-    }
-}
-
 void lease_trim_live(struct lease *lease)
 {
     struct region *region = lease->attachment->region;
 
-    for (uint32_t left = lease->active_count; left > 0 && !state_journal_is_filling(); left--) {
-        struct run *run = lease_rotate(lease);
-
-        if (run->kept->slot_size > SIZE_CLASS_MAX)
-            run_trim_live(&region->heap, run);
-    }
+    for (uint32_t left = lease->active_count; left > 0 && !state_journal_is_filling(); left--)
+        run_trim_live(&region->heap, lease_rotate(lease), HEAP_MIN_BLOCK - 1);
     decay_schedule(region);
 }

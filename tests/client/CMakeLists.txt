@@ -3,4 +3,4 @@ target_link_libraries(client_fixture PUBLIC heapd_static test_support)
 
 heapd_add_test(client errors.c allocation.c quota.c sharing.c names.c lifetime.c
     LIBRARIES client_fixture NEEDS heapd)
-heapd_add_test(client_threads threads.c LIBRARIES client_fixture NEEDS heapd LABELS threads)
+heapd_add_test(client_threads threads.c large.c LIBRARIES client_fixture NEEDS heapd LABELS threads)

@@ -1,6 +1,8 @@
 /* The daemon, client and heap that the library's tests start with. */
 #include "tests/client/fixture.h"
 
+#include <pthread.h>
+
 struct test_daemon *server;
 heapd_client *client;
 heapd_heap *heap;
@@ -60,6 +62,19 @@ void peer_end(struct peer peer)
 {
     peers_replace(peer.client, NULL);
     heapd_disconnect(peer.client);
+}
+
+void run_threads(void *(*work)(void *))
+{
+    pthread_t threads[THREADS];
+    uint64_t numbers[THREADS];
+
+    for (uint64_t i = 0; i < THREADS; i++) {
+        numbers[i] = i;
+        REQUIRE(pthread_create(&threads[i], NULL, work, &numbers[i]) == 0);
+    }
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
 }
 
 void *must_malloc(heapd_heap *in, size_t size)

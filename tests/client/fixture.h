@@ -21,6 +21,10 @@
         ck_assert_int_eq(heapd_last_error(), error);                                               \
     } while (0)
 
+enum {
+    THREADS = 4
+};
+
 struct peer {
     heapd_client *client;
     heapd_heap *heap;
@@ -39,6 +43,9 @@ void fixture_teardown(void);
 /* Another client, with a heap open. It ends with the test, or by peer_end. */
 struct peer peer_open(const char *name, unsigned flags);
 void peer_end(struct peer peer);
+
+/* Runs THREADS of them to their end. Each gets the address of its number, a uint64_t. */
+void run_threads(void *(*work)(void *));
 
 void *must_malloc(heapd_heap *in, size_t size);
 heapd_status status_of(heapd_client *of);

@@ -2,11 +2,9 @@
 #include "tests/client/fixture.h"
 #include "tests/support/suite.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 enum {
-    THREADS = 4,
     STEPS = 30000,
     PLACES = 512
 };
@@ -14,19 +12,6 @@ enum {
 TEST_FIXTURE(fixture_setup, fixture_teardown)
 
 static _Atomic(uint64_t *) places[PLACES];
-
-static void run_threads(void *(*work)(void *))
-{
-    pthread_t threads[THREADS];
-    uint64_t numbers[THREADS];
-
-    for (uint64_t i = 0; i < THREADS; i++) {
-        numbers[i] = i;
-        REQUIRE(pthread_create(&threads[i], NULL, work, &numbers[i]) == 0);
-    }
-    for (size_t i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
-}
 
 /* Blocks pass between threads through `places`, and each says where it is. */
 static void *swap_blocks(void *number)
