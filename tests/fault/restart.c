@@ -18,7 +18,9 @@
 enum {
     LEASED = 100,
     DIRECT = 20 << 20,
-    LONG_WAIT_MS = 60000
+    LONG_WAIT_MS = 60000,
+    SURVIVOR_EVERY = 20,
+    FREED_RECORD_PAGES = 200, /* of 700 at least; other pages come and go */
 };
 
 static heapd_heap *heap;
@@ -284,6 +286,43 @@ TEST(bad_settings_with_none_before_them_never_become_the_defaults)
         test_daemon_launch(service);
         ck_assert(!test_daemon_wait_ready(service));
         ck_assert_int_eq(test_daemon_wait_exit(service), EX_CONFIG);
+    }
+}
+END_TEST
+
+static size_t daemon_shared_pages(void)
+{
+    char *path = text_format("/proc/%d/statm", service->pid);
+    char *text = file_read(path, NULL);
+    size_t pages = strtoul(strchr(strchr(text, ' ') + 1, ' '), NULL, 10);
+
+    free(text);
+    free(path);
+    return pages;
+}
+
+/* Compaction moves records and punches the pages that they leave, in the kept state itself. */
+TEST(blocks_survive_the_compaction_of_their_records_and_a_crash)
+{
+    static heapd_ref refs[80000];
+
+    /* A hold gives a leased block a record of its own. */
+    for (size_t i = 0; i < COUNT_OF(refs); i++) {
+        refs[i] = heapd_share(heap, pattern_new(heap, LEASED, i));
+        MUST(heapd_hold(heap, refs[i], NULL, NULL));
+        MUST(heapd_release(heap, refs[i]));
+    }
+    size_t before = daemon_shared_pages();
+    for (size_t i = 0; i < COUNT_OF(refs); i++)
+        if (i % SURVIVOR_EVERY)
+            MUST(heapd_free_ref(heap, refs[i]));
+    WAIT_UNTIL(daemon_shared_pages() + FREED_RECORD_PAGES < before);
+
+    service_crash();
+    ck_assert_uint_eq(live_blocks_in(heap), COUNT_OF(refs) / SURVIVOR_EVERY);
+    for (size_t i = 0; i < COUNT_OF(refs); i += SURVIVOR_EVERY) {
+        pattern_expect(heapd_resolve(heap, refs[i]), LEASED, i);
+        MUST(heapd_ref_free(heap, refs[i]));
     }
 }
 END_TEST
