@@ -9,18 +9,22 @@
 static const struct group {
     const char *name, *title;
     void (*run)(void);
-    bool only_if_named;
+    enum {
+        JUDGED,
+        TIMED,
+        ON_REQUEST /* judged, but it takes long */
+    } kind;
 } groups[] = {
-    {"race", "Allocators: one allocate and one free, all workers together", bench_race, false},
-    {"socket", "The socket, with each server's CPU time for an operation", bench_socket, false},
-    {"polling", "What polling costs", bench_polling, false},
-    {"scale", "A million blocks and a thousand clients", bench_scale, false},
-    {"memory", "Memory after churn", bench_memory, false},
-    {"guest", "Guest memory", bench_guest, false},
-    {"tools", "Frames, checkpoints and scans of a full 64 MiB guest", bench_tools, false},
-    {"calls", "Other calls", bench_calls, false},
-    {"commands", "heapctl, from start to exit", bench_commands, false},
-    {"soak", "Growth over ten minutes of mixed load", bench_soak, true},
+    {"race", "Allocators: one allocate and one free, all workers together", bench_race, JUDGED},
+    {"socket", "The socket, with each server's CPU time for an operation", bench_socket, JUDGED},
+    {"polling", "What polling costs", bench_polling, JUDGED},
+    {"scale", "A million blocks and a thousand clients", bench_scale, JUDGED},
+    {"memory", "Memory after churn", bench_memory, JUDGED},
+    {"guest", "Guest memory", bench_guest, JUDGED},
+    {"tools", "Frames, checkpoints and scans of a full 64 MiB guest", bench_tools, JUDGED},
+    {"calls", "Other calls", bench_calls, TIMED},
+    {"commands", "heapctl, from start to exit", bench_commands, TIMED},
+    {"soak", "Growth over ten minutes of mixed load", bench_soak, ON_REQUEST},
 };
 
 static const char *wanted_prefix = "";
@@ -49,7 +53,7 @@ static bool group_run(const char *argument)
 
     if (child == 0) {
         wanted_prefix = colon ? colon + 1 : "";
-        report_table(group->title);
+        report_table(group->title, group->kind != TIMED);
         group->run();
         report_summary();
         exit(0);
@@ -62,7 +66,7 @@ static void usage_print(FILE *out)
     fprintf(out, "Usage: bench [GROUP...]\n\n");
     for (size_t i = 0; i < COUNT_OF(groups); i++)
         fprintf(out, "  %-9s %s%s\n", groups[i].name, groups[i].title,
-                groups[i].only_if_named ? " (only if named)" : "");
+                groups[i].kind == ON_REQUEST ? " (only if named)" : "");
     fprintf(out, "\nrace:churn runs one workload of the race.\n");
 }
 
@@ -86,7 +90,7 @@ int main(int argc, char **argv)
     for (int i = 1; i < argc; i++)
         all_ran &= group_run(argv[i]);
     for (size_t i = 0; argc == 1 && i < COUNT_OF(groups); i++)
-        if (!groups[i].only_if_named)
+        if (groups[i].kind != ON_REQUEST)
             all_ran &= group_run(groups[i].name);
     return all_ran ? 0 : 1;
 }

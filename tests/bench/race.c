@@ -218,7 +218,7 @@ static void event_run(const struct event *event)
 
         heat_run(workload, formation, with_mimalloc ? ALLOCATORS : MIMALLOC, medians);
         report_ratio(work, TIME(medians[HEAPD]), "Boost.Interprocess", TIME(medians[BOOST]),
-                     event->targets[i] > 0 ? AT_LEAST(event->targets[i]) : FOR_SCALE);
+                     AT_LEAST(event->targets[i]));
         if (with_mimalloc)
             report_ratio(work, TIME(medians[HEAPD]), "mimalloc, private", TIME(medians[MIMALLOC]),
                          judged_by_mimalloc ? AT_MOST(2.5) : FOR_SCALE);

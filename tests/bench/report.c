@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 static unsigned targets_met, targets_missed;
+static bool table_is_judged;
 
 /* About three significant digits, and never an exponent. */
 static void number_print(double value, const char *suffix)
@@ -49,7 +50,6 @@ static void row_begin(const char *work, struct figure ours)
 {
     printf("| %s | ", work);
     figure_print(ours);
-    printf(" | ");
 }
 
 static void row_end(const char *result)
@@ -64,12 +64,13 @@ static const char *verdict(bool met)
     return met ? "met" : "**missed**";
 }
 
-void report_table(const char *title)
+void report_table(const char *title, bool is_judged)
 {
-    printf("\n## %s\n\n"
-           "| Work | heapd | Against | Its figure | Ratio | Target | Result |\n"
-           "|---|--:|---|--:|--:|---|---|\n",
-           title);
+    table_is_judged = is_judged;
+    printf("\n## %s\n\n%s\n", title,
+           is_judged ? "| Work | heapd | Against | Its figure | Ratio | Target | Result |\n"
+                       "|---|--:|---|--:|--:|---|---|"
+                     : "| Work | Time |\n|---|--:|");
 }
 
 void report_ratio(const char *work, struct figure ours, const char *rival, struct figure theirs,
@@ -78,19 +79,22 @@ void report_ratio(const char *work, struct figure ours, const char *rival, struc
     double worse = ours.unit == PER_SECOND ? theirs.value / ours.value : ours.value / theirs.value;
 
     row_begin(work, ours);
-    printf("%s | ", rival);
+    printf(" | %s | ", rival);
     figure_print(theirs);
     printf(" | ");
-    if (target.kind == TIMES_BETTER) {
-        number_print(1 / worse, "x as fast");
-        printf(" | at least %gx", target.factor);
+    if (target.kind == TIMES_BETTER)
+        number_print(1 / worse, "x as fast |");
+    else
+        number_print(worse, ours.unit == BYTES ? "x the bytes |" : "x the time |");
+    if (target.factor == 0) {
+        row_end("");
+    } else if (target.kind == TIMES_BETTER) {
+        printf(" at least %gx", target.factor);
         row_end(verdict(1 / worse >= target.factor));
-        return;
+    } else {
+        printf(" at most %gx", target.factor);
+        row_end(verdict(worse <= target.factor));
     }
-    number_print(worse, ours.unit == BYTES ? "x the bytes | " : "x the time | ");
-    if (target.kind == TIMES_WORSE)
-        printf("at most %gx", target.factor);
-    row_end(target.kind == TIMES_WORSE ? verdict(worse <= target.factor) : "");
 }
 
 void report_duel(const char *work, const char *rival, struct duel times, struct target target)
@@ -101,7 +105,7 @@ void report_duel(const char *work, const char *rival, struct duel times, struct 
 void report_limit(const char *work, struct figure ours, double limit)
 {
     row_begin(work, ours);
-    printf("| | | at most ");
+    printf(" | | | | at most ");
     figure_print(FIGURE(limit, ours.unit));
     row_end(verdict(ours.value <= limit));
 }
@@ -109,8 +113,8 @@ void report_limit(const char *work, struct figure ours, double limit)
 void report_figure(const char *work, struct figure ours)
 {
     row_begin(work, ours);
-    printf("| | |");
-    row_end("");
+    puts(table_is_judged ? " | | | | | |" : " |");
+    fflush(stdout);
 }
 
 void report_summary(void)

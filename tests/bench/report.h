@@ -17,10 +17,10 @@ struct figure {
     const char *note; /* printed after the value, or NULL */
 };
 
-/* A ratio's target: heapd is at least `factor` times as good, or at most `factor` times as bad. */
+/* A ratio's target: heapd is at least `factor` times as good, or at most `factor` times as bad.
+ * With a factor of 0, the ratio is only shown. */
 struct target {
     enum {
-        NO_TARGET,
         TIMES_BETTER,
         TIMES_WORSE
     } kind;
@@ -31,9 +31,10 @@ struct target {
 #define FIGURE(amount, in) ((struct figure){.value = (amount), .unit = (in)})
 #define AT_LEAST(times) ((struct target){TIMES_BETTER, (times)})
 #define AT_MOST(times) ((struct target){TIMES_WORSE, (times)})
-#define FOR_SCALE ((struct target){NO_TARGET, 0})
+#define FOR_SCALE AT_MOST(0)
 
-void report_table(const char *title);
+/* A table that is not judged takes only report_figure. */
+void report_table(const char *title, bool is_judged);
 
 /* heapd beside a rival or a yardstick, measured in the same unit. */
 void report_ratio(const char *work, struct figure ours, const char *rival, struct figure theirs,
