@@ -82,8 +82,10 @@ static void *churn(void *number)
     return NULL;
 }
 
-TEST(threads_that_compete_for_slots_never_get_the_same)
+TEST_LOOP(threads_that_compete_for_slots_never_get_the_same, 2)
 {
+    if (_i)
+        fixture_configure("[daemon]\ndecay = 1ms\n"); /* which trims the live slots meanwhile */
     run_threads(churn);
     ck_assert_uint_eq(view_of(heap)->summary.live_blocks, (uint64_t)THREADS * LIVE_EACH);
 }
