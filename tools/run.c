@@ -153,8 +153,9 @@ static void log_show(const struct run *run)
 static void daemon_stop(struct call *call, struct run *run)
 {
     if (run->daemon) {
-        kill(run->daemon, SIGTERM);
+        /* In this order: SIGCONT would cancel the stop that a leak checker needs at exit. */
         kill(run->daemon, SIGCONT);
+        kill(run->daemon, SIGTERM);
         daemon_reap(run, 0);
     }
     if (!run->daemon_status || run->daemon_status == EXIT_SIGNAL + SIGTERM)
