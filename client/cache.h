@@ -140,6 +140,11 @@ static inline uint32_t slot_size_at(const heapd_heap *heap, uint64_t offset)
     return atomic_load_explicit(&heap->slot_sizes[chunk_of(offset)], memory_order_relaxed);
 }
 
+static inline struct entry slot_entry(const struct slot *slot, uint64_t parked)
+{
+    return (struct entry){parked, (uint32_t)(slot->offset / HEAP_ALIGNMENT), (uint32_t)slot->index};
+}
+
 static inline void *entry_payload(const heapd_heap *heap, struct entry entry)
 {
     return heap->payloads + (uint64_t)entry.start * HEAP_ALIGNMENT;

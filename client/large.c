@@ -78,8 +78,9 @@ static void search_run(struct search *search, const struct cache *cache, uint64_
     uint32_t stride = slot_size_at(heap, first_offset);
     struct slot slot;
 
-    for (uint64_t i = 0; stride > SIZE_CLASS_MAX && (i == 0 || (i + 1) * stride <= HEAP_CHUNK);
-         i++) {
+    if (stride <= SIZE_CLASS_MAX)
+        return;
+    for (uint64_t i = 0; i < run_capacity(stride); i++) {
         if (!slot_find(heap, cache->page, heap->payloads + first_offset + i * stride, &slot) ||
             !slot_was_freed(&slot))
             continue;
@@ -88,8 +89,7 @@ static void search_run(struct search *search, const struct cache *cache, uint64_
         uint32_t slot_size = slot_size_at(heap, slot.offset);
         search->parked_bytes += slot_size;
         if (slot_size < search->best_size && want_fits(want, slot.offset, slot_size)) {
-            search->best = (struct entry){slot.word, (uint32_t)(slot.offset / HEAP_ALIGNMENT),
-                                          (uint32_t)slot.index};
+            search->best = slot_entry(&slot, slot.word);
             search->best_size = slot_size;
         }
     }

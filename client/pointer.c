@@ -7,10 +7,9 @@
 
 /* The generation moves at each free. So refs to the slot's earlier lives are stale, and the daemon
  * can tell a run that is in use from one that has gone cold. */
-static inline struct entry slot_entry(const struct slot *slot, enum word_state state)
+static inline struct entry slot_entry_once_freed(const struct slot *slot, enum word_state state)
 {
-    return (struct entry){slot->word - state + word_make(1, 0, WORD_PARKED),
-                          (uint32_t)(slot->offset / HEAP_ALIGNMENT), (uint32_t)slot->index};
+    return slot_entry(slot, slot->word - state + word_make(1, 0, WORD_PARKED));
 }
 
 static bool slot_is_in_use(const struct slot *slot)
@@ -26,7 +25,7 @@ static bool slot_change(const struct cache *cache, struct slot *slot, uint64_t w
 
 static bool slot_park(struct cache *cache, struct slot *slot)
 {
-    struct entry entry = slot_entry(slot, word_state(slot->word));
+    struct entry entry = slot_entry_once_freed(slot, word_state(slot->word));
     unsigned bin = slot->size_class < SIZE_CLASSES
                        ? (unsigned)slot->size_class
                        : bin_of_slot(slot_size_at(cache->heap, slot->offset));
@@ -93,7 +92,7 @@ static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const voi
     if (!likely(top != stack->limit))
         return false;
 
-    struct entry entry = slot_entry(&slot, WORD_LIVE);
+    struct entry entry = slot_entry_once_freed(&slot, WORD_LIVE);
     *top = entry;
     stack->top = top + 1;
     /* Release, with the daemon's swap in a recall: this thread is done with the payload. */
