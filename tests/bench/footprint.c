@@ -44,7 +44,7 @@ double bench_daemon_bytes(const struct test_daemon *daemon, heapd_client *client
     heapd_listing *listing = NULL;
 
     MUST(heapd_list(client, &listing) == 0);
-    double bytes = measure_memory(daemon->pid, "RssAnon") + memfd_bytes(daemon);
+    double bytes = (double)process_memory(daemon->pid, "RssAnon") + memfd_bytes(daemon);
 
     for (size_t i = 0; i < listing->heap_count; i++)
         bytes -= (double)listing->heaps[i].resident;

@@ -1,11 +1,9 @@
-/* Clocks, medians, shared memory and /proc, for the benchmarks. */
+/* Clocks, medians and shared memory, for the benchmarks. */
 #include "tests/bench/measure.h"
 
 #include <heapd.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -47,22 +45,6 @@ double measure_median(double *samples, size_t count)
 {
     qsort(samples, count, sizeof *samples, sample_compare);
     return samples[count / 2];
-}
-
-double measure_memory(pid_t pid, const char *field)
-{
-    char line[256];
-    double kib = -1;
-
-    snprintf(line, sizeof line, "/proc/%d/status", pid);
-    FILE *status = fopen(line, "re");
-    MUST(status);
-    while (fgets(line, sizeof line, status))
-        if (strncmp(line, field, strlen(field)) == 0)
-            kib = strtod(line + strlen(field) + 1, NULL);
-    fclose(status);
-    MUST(kib >= 0);
-    return kib * KIB;
 }
 
 void *measure_shared(size_t size)

@@ -1,4 +1,4 @@
-/* What every benchmark needs: clocks, medians, seeded numbers, shared memory and /proc. */
+/* What every benchmark needs: clocks, medians, seeded numbers and shared memory. */
 #pragma once
 
 #include <stdbool.h>
@@ -79,9 +79,6 @@ struct duel {
         (struct duel){measure_median(duel_samples[0], ROUNDS),                                     \
                       measure_median(duel_samples[1], ROUNDS)};                                    \
     })
-
-/* Bytes that a line of /proc/PID/status gives, such as "RssAnon". */
-double measure_memory(pid_t pid, const char *field);
 
 /* Zeroed memory that children share. Give it back with munmap. */
 void *measure_shared(size_t size);

@@ -20,7 +20,7 @@ enum {
     DIRECT = 20 << 20,
     LONG_WAIT_MS = 60000,
     SURVIVOR_EVERY = 20,
-    FREED_RECORD_PAGES = 200, /* of 700 at least; other pages come and go */
+    FREED_RECORD_BYTES = 200 * 4096, /* of 700 pages at least; other pages come and go */
 };
 
 static heapd_heap *heap;
@@ -290,17 +290,6 @@ TEST(bad_settings_with_none_before_them_never_become_the_defaults)
 }
 END_TEST
 
-static size_t daemon_shared_pages(void)
-{
-    char *path = text_format("/proc/%d/statm", service->pid);
-    char *text = file_read(path, NULL);
-    size_t pages = strtoul(strchr(strchr(text, ' ') + 1, ' '), NULL, 10);
-
-    free(text);
-    free(path);
-    return pages;
-}
-
 /* Compaction moves records and punches the pages that they leave, in the kept state itself. */
 TEST(blocks_survive_the_compaction_of_their_records_and_a_crash)
 {
@@ -312,11 +301,11 @@ TEST(blocks_survive_the_compaction_of_their_records_and_a_crash)
         MUST(heapd_hold(heap, refs[i], NULL, NULL));
         MUST(heapd_release(heap, refs[i]));
     }
-    size_t before = daemon_shared_pages();
+    size_t before = process_memory(service->pid, "RssShmem");
     for (size_t i = 0; i < COUNT_OF(refs); i++)
         if (i % SURVIVOR_EVERY)
             MUST(heapd_free_ref(heap, refs[i]));
-    WAIT_UNTIL(daemon_shared_pages() + FREED_RECORD_PAGES < before);
+    WAIT_UNTIL(process_memory(service->pid, "RssShmem") + FREED_RECORD_BYTES < before);
 
     service_crash();
     ck_assert_uint_eq(live_blocks_in(heap), COUNT_OF(refs) / SURVIVOR_EVERY);

@@ -55,6 +55,19 @@ int process_kill(pid_t pid)
     return process_wait(pid);
 }
 
+size_t process_memory(pid_t pid, const char *field)
+{
+    char *path = text_format("/proc/%d/status", pid);
+    char *status = file_read(path, NULL);
+    const char *line = strstr(status, field);
+
+    REQUIRE(line);
+    size_t kib = strtoul(line + strlen(field) + 1, NULL, 10);
+    free(status);
+    free(path);
+    return kib * 1024;
+}
+
 static int capture_create(const char *text)
 {
     int fd = memfd_create("capture", MFD_CLOEXEC);

@@ -16,6 +16,8 @@ pid_t process_spawn(const char *const *argv, int in, int out, int err);
 int process_wait(pid_t pid);
 /* SIGKILL, then process_wait. */
 int process_kill(pid_t pid);
+/* Bytes that a line of /proc/PID/status gives, such as "RssAnon". */
+size_t process_memory(pid_t pid, const char *field);
 
 /* A program whose output is captured. */
 struct program {
