@@ -1,3 +1,4 @@
+include_directories(${PROJECT_SOURCE_DIR})
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET GLOBAL libzstd)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)

@@ -50,7 +50,7 @@ static int reply_decode(heapd_client *client, ProtobufCBinaryData frame, Heapd__
 {
     struct arena *arena = &client->arena;
 
-    while (!frame_decode(frame, arena, &reply->base)) {
+    while (!envelope_decode(frame, arena, &reply->base)) {
         size_t size = 4 * arena->size + 2 * frame.len + 1024;
 
         if (!arena->exhausted)
@@ -70,11 +70,11 @@ static int reply_receive(heapd_client *client, int socket, uint64_t id, Heapd__R
 {
     for (;;) {
         ProtobufCBinaryData frame;
-        enum frame_status status = frame_take(&client->input, MAX_REPLY, &frame);
+        enum envelope_status status = envelope_take(&client->input, MAX_REPLY, &frame);
 
-        if (status == FRAME_TOO_LARGE)
+        if (status == ENVELOPE_TOO_LARGE)
             return fail_not_heapd(client);
-        if (status == FRAME_READY) {
+        if (status == ENVELOPE_READY) {
             int error = reply_decode(client, frame, reply);
 
             if (error || reply->id == id || reply->id == 0)
@@ -94,9 +94,9 @@ static int exchange(heapd_client *client, int socket, const Heapd__Request *requ
                     Heapd__Reply *reply, int *descriptor)
 {
     client->output.start = client->output.end = 0;
-    if (!frame_put(&client->output, &request->base))
+    if (!envelope_put(&client->output, &request->base))
         return fail_errno("build the request");
-    if (buffer_length(&client->output) > FRAME_HEADER + MAX_REQUEST)
+    if (buffer_length(&client->output) > ENVELOPE_PREFIX + MAX_REQUEST)
         return fail(HEAPD_E_LIMIT, "the request is larger than the limit of %d bytes", MAX_REQUEST);
 
     /* A daemon that hung up may have said why first, so the reply is looked for. After any other
@@ -238,14 +238,14 @@ int client_call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMe
 /* Whoever has the lock looks again after letting go of it. */
 static void nudge_if_owed(heapd_client *client)
 {
-    static const char empty_frame[FRAME_HEADER];
+    static const char empty_frame[ENVELOPE_PREFIX];
 
     while (client->owes_nudge && pthread_mutex_trylock(&client->lock) == 0) {
         int saved_errno = errno;
 
         client->owes_nudge = false;
         ssize_t sent =
-            send(client->lifeline, empty_frame, FRAME_HEADER, MSG_DONTWAIT | MSG_NOSIGNAL);
+            send(client->lifeline, empty_frame, ENVELOPE_PREFIX, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (sent < 0 && lifeline_is_cut(client, 0))
             client_give_up(client);
         pthread_mutex_unlock(&client->lock);

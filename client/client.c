@@ -3,7 +3,7 @@
 
 #include "client/heap.h"
 #include "client/space.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/error.h"
-#include "proto/frame.h"
+#include "proto/envelope.h"
 #include "proto/spin.h"
 
 #include <pthread.h>

@@ -3,7 +3,7 @@
 
 #include "client/aligned.h"
 #include "client/cache.h"
-#include "proto/uid.h"
+#include "util/identity.h"
 
 #include <stdlib.h>
 #include <string.h>

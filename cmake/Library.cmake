@@ -14,10 +14,11 @@ target_link_options(heapd_shared PRIVATE
 # The installed archive is one object that holds all of our code that the library needs. Its inner
 # names are local, so that they cannot clash with a program's own.
 set(archive ${PROJECT_BINARY_DIR}/archive/libheapd.a)
-add_custom_command(OUTPUT ${archive} DEPENDS heapd_static heapd_guest heapd_proto
+add_custom_command(OUTPUT ${archive} DEPENDS heapd_static heapd_guest heapd_proto heapd_util
     COMMAND ${CMAKE_LINKER} -r -o archive/heapd.o
         --whole-archive $<TARGET_FILE:heapd_static> --no-whole-archive
-        --start-group $<TARGET_FILE:heapd_guest> $<TARGET_FILE:heapd_proto> --end-group
+        --start-group $<TARGET_FILE:heapd_guest> $<TARGET_FILE:heapd_proto>
+        $<TARGET_FILE:heapd_util> --end-group
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=${public_symbols} archive/heapd.o
     COMMAND ${CMAKE_AR} rcs ${archive} archive/heapd.o
     VERBATIM)

@@ -1,3 +1,4 @@
+include_directories(${PROJECT_SOURCE_DIR})
 pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
 
 # All but main(), so that a fuzzer can drive the daemon in its own process.

@@ -6,7 +6,7 @@
 #include "daemon/quota.h"
 #include "daemon/reclaim.h"
 #include "daemon/request.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <inttypes.h>
 

@@ -1,13 +1,12 @@
 /* Work that may be long, done in slices between requests so that nobody waits for all of it. */
 #pragma once
 
+#include "util/arithmetic.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/queue.h>
-
-#define CONTAINER_OF(pointer, type, member)                                                        \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 struct chore;
 

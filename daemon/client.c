@@ -7,8 +7,8 @@
 #include "daemon/request.h"
 #include "daemon/text.h"
 #include "daemon/watch.h"
-#include "proto/size.h"
 #include "proto/spin.h"
+#include "util/size.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

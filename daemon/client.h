@@ -7,7 +7,7 @@
 #include "daemon/chore.h"
 #include "daemon/state.h"
 #include "daemon/user.h"
-#include "proto/frame.h"
+#include "proto/envelope.h"
 
 struct connection;
 struct request;

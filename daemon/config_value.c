@@ -1,20 +1,19 @@
 /* Parses the configuration's values, each within a range that keeps sums from overflowing. */
 #include "daemon/config_value.h"
 
-#include <ctype.h>
-#include <grp.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 #include <syslog.h>
 #include <unistd.h>
 
 #include "daemon/config.h"
-#include "proto/size.h"
+#include "util/clock.h"
+#include "util/duration.h"
+#include "util/identity.h"
+#include "util/size.h"
 
 #define MAX_SIZE (UINT64_C(1024) << 40)
 #define MAX_COUNT UINT64_C(1000000000)
-#define MICROSECONDS_IN_SECOND UINT64_C(1000000)
 
 struct word {
     const char *text;
@@ -38,18 +37,6 @@ static bool range_accept(uint64_t number, uint64_t least, uint64_t most, uint64_
     return true;
 }
 
-/* A whole number, perhaps spaces, and one of the units. */
-static bool quantity_parse(const char *text, const struct word *units, uint64_t *value)
-{
-    char digits[16];
-    int length = 0;
-    uint64_t number;
-    uint64_t unit;
-
-    return sscanf(text, "%15[0-9] %n", digits, &length) == 1 && number_parse(digits, &number) &&
-           word_parse(units, text + length, &unit) && !__builtin_mul_overflow(number, unit, value);
-}
-
 uint64_t memory_share(uint64_t percent)
 {
     return (uint64_t)sysconf(_SC_PHYS_PAGES) * percent / 100 * (uint64_t)sysconf(_SC_PAGESIZE);
@@ -71,42 +58,33 @@ static bool bytes_parse(const char *text, uint64_t *value)
 
 static bool memory_parse(const char *text, uint64_t *value)
 {
-    static const struct word units[] = {{"%", 1}, {0}};
+    char digits[4];
+    int length = 0;
     uint64_t percent;
 
-    if (!quantity_parse(text, units, &percent))
+    if (sscanf(text, "%3[0-9] %%%n", digits, &length) != 1 || !length || text[length] ||
+        !number_parse(digits, &percent))
         return bytes_parse(text, value);
     return percent <= 100 && range_accept(memory_share(percent), 1, MAX_SIZE, value);
 }
 
 /* Only 0 may do without a unit: any other bare number would be a guess. */
-static bool time_parse(const char *text, uint64_t *microseconds)
+static bool time_parse(const char *text, uint64_t unit_ns, uint64_t most, uint64_t *value)
 {
-    static const struct word units[] = {{"us", 1},
-                                        {"\u00b5s", 1},
-                                        {"ms", 1000},
-                                        {"s", MICROSECONDS_IN_SECOND},
-                                        {"min", 60 * MICROSECONDS_IN_SECOND},
-                                        {"h", 3600 * MICROSECONDS_IN_SECOND},
-                                        {0}};
+    uint64_t ns;
 
-    *microseconds = 0;
-    return strcmp(text, "0") == 0 || quantity_parse(text, units, microseconds);
+    return duration_parse(text, 0, &ns) && ns % unit_ns == 0 &&
+           range_accept(ns / unit_ns, 0, most, value);
 }
 
 static bool milliseconds_parse(const char *text, uint64_t *value)
 {
-    uint64_t time;
-
-    return time_parse(text, &time) && time % 1000 == 0 &&
-           range_accept(time / 1000, 0, 24 * 3600 * 1000, value);
+    return time_parse(text, NS_PER_MS, 24 * 3600 * 1000, value);
 }
 
 static bool microseconds_parse(const char *text, uint64_t *value)
 {
-    uint64_t time;
-
-    return time_parse(text, &time) && range_accept(time, 0, 10000, value);
+    return time_parse(text, NS_PER_US, 10000, value);
 }
 
 static bool log_level_parse(const char *text, uint64_t *value)
@@ -118,43 +96,18 @@ static bool log_level_parse(const char *text, uint64_t *value)
     return word_parse(levels, text, value);
 }
 
-static uint64_t user_find(const char *name)
-{
-    const struct passwd *user = getpwnam(name);
-
-    return user ? user->pw_uid : UINT32_MAX;
-}
-
-static uint64_t group_find(const char *name)
-{
-    const struct group *group = getgrnam(name);
-
-    return group ? group->gr_gid : UINT32_MAX;
-}
-
-/* A number, a name as it is typed, or else that name in lower case. */
-static bool id_parse(const char *text, uint64_t (*find)(const char *), uint64_t *value)
-{
-    char lower[256] = "";
-    uint64_t id;
-
-    for (size_t i = 0; text[i] && i < sizeof lower - 1; i++)
-        lower[i] = (char)tolower((unsigned char)text[i]);
-    if (!number_parse(text, &id))
-        id = find(text);
-    if (id == UINT32_MAX && strcmp(lower, text) != 0)
-        id = find(lower);
-    return range_accept(id, 0, UINT32_MAX - 1, value);
-}
-
 static bool user_parse(const char *text, uint64_t *value)
 {
-    return id_parse(text, user_find, value);
+    uint32_t uid;
+
+    return uid_parse(text, &uid) && range_accept(uid, 0, UINT32_MAX, value);
 }
 
 static bool group_parse(const char *text, uint64_t *value)
 {
-    return id_parse(text, group_find, value);
+    uint32_t gid;
+
+    return gid_parse(text, &gid) && range_accept(gid, 0, UINT32_MAX, value);
 }
 
 static bool group_or_none_parse(const char *text, uint64_t *value)

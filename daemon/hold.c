@@ -4,7 +4,7 @@
 #include "daemon/blocks.h"
 #include "daemon/quota.h"
 #include "daemon/request.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #include "daemon/listener.h"
 #include "daemon/log.h"
 #include "daemon/service.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <getopt.h>
 #include <signal.h>

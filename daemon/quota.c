@@ -2,7 +2,7 @@
 #include "daemon/quota.h"
 
 #include "daemon/lease.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <inttypes.h>
 

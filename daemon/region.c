@@ -6,7 +6,7 @@
 #include "daemon/quota.h"
 #include "daemon/region_access.h"
 #include "daemon/space.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <stdlib.h>
 #include <sys/random.h>

@@ -3,7 +3,7 @@
 
 #include "daemon/connection.h"
 #include "daemon/lease.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <inttypes.h>
 
@@ -49,7 +49,7 @@ static bool reply_put(struct buffer *output, uint64_t id, Heapd__Reply__BodyCase
     reply.id = id;
     reply.body_case = kind;
     reply.refusal = (Heapd__Refusal *)body; /* any member of the union */
-    return frame_put(output, &reply.base);
+    return envelope_put(output, &reply.base);
 }
 
 /* The client has one request in flight, so it has no more use for the reply before. */
@@ -151,7 +151,7 @@ static bool request_run(struct request *request, ProtobufCBinaryData frame)
 {
     Heapd__Request message = HEAPD__REQUEST__INIT;
     struct client *client = request->client;
-    bool decoded = frame_decode(frame, &arena, &message.base);
+    bool decoded = envelope_decode(frame, &arena, &message.base);
 
     request->id = message.id;
     if (!decoded && arena.exhausted)

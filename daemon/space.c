@@ -5,7 +5,7 @@
 #include "daemon/reclaim.h"
 #include "daemon/request.h"
 #include "daemon/text.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 struct table spaces = TABLE_INIT(TABLE_SPACES, struct kept_space, struct space);
 

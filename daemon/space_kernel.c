@@ -3,7 +3,7 @@
 #include "daemon/space.h"
 
 #include "daemon/request.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 static struct space *space_to_drive(const struct request *request, uint32_t id, bool kernel)
 {

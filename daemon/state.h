@@ -9,7 +9,7 @@
 #include "daemon/config.h"
 #include "daemon/kept_file.h"
 #include "daemon/store.h"
-#include "heap/journal.h"
+#include "util/journal.h"
 
 enum {
     STATE_VERSION = 1,

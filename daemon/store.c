@@ -3,7 +3,7 @@
 #include "daemon/store.h"
 
 #include "daemon/log.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 
 #include "daemon/hold.h"
 #include "daemon/lease.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <inttypes.h>
 

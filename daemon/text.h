@@ -1,7 +1,7 @@
 /* Text from clients. Once in, it is UTF-8 with no control characters, and fits NAME_SIZE. */
 #pragma once
 
-#include "proto/frame.h"
+#include "proto/envelope.h"
 
 /* Refuses what is not such text. `what` names it in the message. */
 bool text_accept(char out[NAME_SIZE], ProtobufCBinaryData text, const char *what);

@@ -129,19 +129,19 @@ static bool turn_read(struct connection *connection, struct buffer *input)
 static bool turn_serve(struct connection *connection, struct buffer *input, uint64_t start_ms)
 {
     ProtobufCBinaryData frame;
-    enum frame_status status;
+    enum envelope_status status;
 
-    while ((status = frame_take(input, MAX_REQUEST, &frame)) == FRAME_READY) {
+    while ((status = envelope_take(input, MAX_REQUEST, &frame)) == ENVELOPE_READY) {
         request_serve(connection, frame, &shared_output);
         if (connection->postponed) {
-            input->start -= FRAME_HEADER + frame.len;
+            input->start -= ENVELOPE_PREFIX + frame.len;
             connection->not_before_ms = now_ms() + 1;
         }
         if (connection->postponed || connection->closing || connection->descriptor >= 0 ||
             shared_output.end > OUTPUT_HIGH || now_ms() - start_ms >= TURN_MS)
             break;
     }
-    if (status != FRAME_TOO_LARGE)
+    if (status != ENVELOPE_TOO_LARGE)
         return !connection->closing;
     refuse(HEAPD__ERROR__LIMIT, "a frame is larger than the limit of %d bytes", MAX_REQUEST);
     connection_log_refusal(connection, LOG_WARNING);
@@ -191,7 +191,7 @@ static bool has_whole_frame(const struct connection *connection)
     struct buffer input = connection->input;
     ProtobufCBinaryData frame;
 
-    return frame_take(&input, MAX_REQUEST, &frame) != FRAME_PARTIAL;
+    return envelope_take(&input, MAX_REQUEST, &frame) != ENVELOPE_PARTIAL;
 }
 
 static bool turn_run(struct connection *connection, bool readable, uint64_t start_ms)

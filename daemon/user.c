@@ -3,7 +3,7 @@
 
 #include "daemon/state.h"
 #include "heap/size_class.h"
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <errno.h>
 #include <inttypes.h>

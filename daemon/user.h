@@ -2,7 +2,8 @@
 #pragma once
 
 #include "daemon/log.h"
-#include "heap/account.h"
+#include "util/account.h"
+#include "util/arithmetic.h"
 
 #include <sys/queue.h>
 #include <sys/types.h>
@@ -65,9 +66,4 @@ static inline void user_spend(struct user *user, uint64_t bytes)
 static inline void user_unspend(struct user *user, uint64_t bytes)
 {
     account_refund(&user->overhead, bytes, 0);
-}
-
-static inline uint64_t room_under(uint64_t limit, uint64_t used)
-{
-    return used < limit ? limit - used : 0;
 }

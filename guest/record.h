@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 
 #include "guest/guest.h"
-#include "heap/journal.h"
+#include "util/journal.h"
 
 enum {
     GUEST_HISTORY = 1024

@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(heapd_heap STATIC ${sources})
+heapd_add_layer(heapd_heap heapd_util)

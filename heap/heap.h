@@ -13,9 +13,9 @@
  */
 #pragma once
 
-#include "heap/account.h"
-#include "heap/journal.h"
 #include "heap/size_class.h"
+#include "util/account.h"
+#include "util/journal.h"
 
 typedef uint32_t block_id; /* 0 is none */
 typedef uint32_t owner_id; /* 0 is nobody, who is charged nothing */

@@ -1,6 +1,8 @@
 /* How a request becomes a total block size. The daemon and the library must agree on it. */
 #pragma once
 
+#include "util/arithmetic.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,26 +21,6 @@ enum {
 
 #define HEAP_MAX_RESERVE (UINT64_C(64) << 30)
 #define HEAP_MAX_REQUEST UINT64_C(0xffffffff)
-
-static inline uint64_t round_up(uint64_t value, uint64_t power_of_two)
-{
-    return (value + power_of_two - 1) & ~(power_of_two - 1);
-}
-
-static inline uint64_t min_u64(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline uint64_t max_u64(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
-static inline unsigned log2_floor(uint64_t value)
-{
-    return 63 - (unsigned)__builtin_clzll(value);
-}
 
 /* The smallest class that holds a total size from 32 to SIZE_CLASS_MAX. The step between classes
  * is 16 bytes up to 256, and grows fourfold at 256, 1024 and 4096. */

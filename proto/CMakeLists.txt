@@ -5,9 +5,8 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/heapd.pb-c.c ${CMAKE_CURRENT_BINARY_DI
 add_custom_command(OUTPUT ${generated} DEPENDS heapd.proto
     COMMAND ${PROTOC_C} --c_out=. -I ${CMAKE_CURRENT_SOURCE_DIR} heapd.proto)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(heapd_proto STATIC ${sources} ${generated})
+heapd_add_layer(heapd_proto heapd_guest heapd_heap PkgConfig::PROTOBUF_C)
+target_sources(heapd_proto PRIVATE ${generated})
 target_include_directories(heapd_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(heapd_proto PUBLIC heapd_guest PkgConfig::PROTOBUF_C)
 
 install(FILES heapd.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/heapd)

@@ -1,5 +1,5 @@
 /* Byte buffers, and moving them over a Unix socket with at most one descriptor. */
-#include "proto/frame.h"
+#include "proto/envelope.h"
 
 #include <stdalign.h>
 #include <stdlib.h>

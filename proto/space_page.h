@@ -7,7 +7,7 @@
 #pragma once
 
 #include "guest/record.h"
-#include "proto/frame.h"
+#include "proto/envelope.h"
 
 enum {
     SPACE_FORMAT = 0x48530001,

@@ -10,10 +10,11 @@
  */
 #pragma once
 
+#include "util/clock.h"
+
 #include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
 
 enum {
     SPIN_DEFAULT_US = 50,
@@ -25,14 +26,6 @@ struct spin {
     uint64_t deadline;
     uint32_t penalty, skips;
 };
-
-static inline uint64_t clock_ns(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 /* Whether to poll for this wait. */
 static inline bool spin_begin(struct spin *spin)

@@ -1,5 +1,6 @@
 # Each subfolder holds the tests of one part, and adds them with these functions.
 
+include_directories(${PROJECT_SOURCE_DIR})
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 # The system's interpreter comes first: it is the one that has the distribution's modules.
 find_program(PYTHON python3 HINTS /usr/bin REQUIRED)

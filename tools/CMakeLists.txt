@@ -1,3 +1,4 @@
+include_directories(${PROJECT_SOURCE_DIR})
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 
 add_subdirectory(loader)

@@ -8,9 +8,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "proto/size.h"
 #include "tools/layout.h"
 #include "tools/text.h"
+#include "util/size.h"
 
 struct answer {
     FILE *out;

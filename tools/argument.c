@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "proto/size.h"
 #include "tools/parse.h"
+#include "util/size.h"
 
 enum {
     MAX_PARAMETERS = 24

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/size.h"
 #include "tools/call.h"
+#include "util/size.h"
 
 static const char usage[] =
     "Usage: heapctl [--socket PATH] [--json] [--quota SIZE] COMMAND ...\n"

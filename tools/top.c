@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/size.h"
-#include "tools/clock.h"
 #include "tools/commands.h"
 #include "tools/interrupt.h"
 #include "tools/overview.h"
 #include "tools/text.h"
+#include "util/clock.h"
+#include "util/size.h"
 
 enum {
     BAR_WIDTH = 12,

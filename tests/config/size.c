@@ -1,5 +1,5 @@
 /* Sizes as people type and read them. */
-#include "proto/size.h"
+#include "util/size.h"
 #include "tests/support/suite.h"
 
 static const struct {

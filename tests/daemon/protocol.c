@@ -34,8 +34,8 @@ TEST(the_envelope_is_ordinary_protobuf)
     wire->last_id = UINT64_C(1) << 40;
 
     uint64_t id = wire_put(wire, HEAPD__REQUEST__BODY_ALLOCATE, &allocate);
-    const unsigned char *ours = wire->output.data + wire->output.start + FRAME_HEADER;
-    size_t size = buffer_length(&wire->output) - FRAME_HEADER;
+    const unsigned char *ours = wire->output.data + wire->output.start + ENVELOPE_PREFIX;
+    size_t size = buffer_length(&wire->output) - ENVELOPE_PREFIX;
     Heapd__Request *request = heapd__request__unpack(NULL, size, ours);
     unsigned char theirs[64];
 

@@ -43,7 +43,7 @@ uint64_t wire_put(struct wire *wire, Heapd__Request__BodyCase kind, void *body)
 {
     Heapd__Request request = request_of(++wire->last_id, kind, body);
 
-    REQUIRE(frame_put(&wire->output, &request.base));
+    REQUIRE(envelope_put(&wire->output, &request.base));
     return request.id;
 }
 
@@ -71,9 +71,9 @@ Heapd__Reply wire_reply(struct wire *wire)
     ProtobufCBinaryData frame;
 
     wire_flush(wire);
-    while (frame_take(&wire->input, MAX_REPLY, &frame) != FRAME_READY)
+    while (envelope_take(&wire->input, MAX_REPLY, &frame) != ENVELOPE_READY)
         REQUIRE(!wire_has_ended(wire));
-    REQUIRE(frame_decode(frame, &wire->arena, &reply.base));
+    REQUIRE(envelope_decode(frame, &wire->arena, &reply.base));
     return reply;
 }
 

@@ -1,7 +1,7 @@
 /* A client that speaks the protocol itself, so that it can do what the library never would. */
 #pragma once
 
-#include "proto/frame.h"
+#include "proto/envelope.h"
 #include "tests/client/fixture.h"
 
 struct wire {

@@ -203,7 +203,7 @@ static void space_request_put(struct buffer *out, struct dice *dice)
     }
     request.body_case = HEAPD__REQUEST__BODY_CREATE_SPACE;
     request.create_space = &create;
-    REQUIRE(frame_put(out, &request.base));
+    REQUIRE(envelope_put(out, &request.base));
 }
 
 static void step(struct dice *dice)

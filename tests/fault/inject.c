@@ -113,10 +113,10 @@ WRAP(epoll_ctl, int, -1, (int a, int b, int c, void *d), (a, b, c, d))
 
 #if IS_DAEMON
 /* Every reply is framed just before its request commits. */
-bool __real_frame_put(void *buffer, const void *envelope);
-bool __wrap_frame_put(void *buffer, const void *envelope)
+bool __real_envelope_put(void *buffer, const void *envelope);
+bool __wrap_envelope_put(void *buffer, const void *envelope)
 {
-    fault_strikes(FAULT_DAEMON_DIES, "frame_put");
-    return __real_frame_put(buffer, envelope);
+    fault_strikes(FAULT_DAEMON_DIES, "envelope_put");
+    return __real_envelope_put(buffer, envelope);
 }
 #endif

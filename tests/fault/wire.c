@@ -37,14 +37,14 @@ static ssize_t wire_receive(struct wire *wire, int flags)
 {
     ProtobufCBinaryData frame;
 
-    while (frame_take(&wire->input, MAX_REPLY, &frame) != FRAME_READY) {
+    while (envelope_take(&wire->input, MAX_REPLY, &frame) != ENVELOPE_READY) {
         REQUIRE(buffer_reserve(&wire->input, READ_SIZE));
         ssize_t received = buffer_receive(&wire->input, wire->socket, &wire->descriptor, flags);
         if (received <= 0)
             return received;
     }
     heapd__reply__init(&wire->reply);
-    REQUIRE(frame_decode(frame, &wire->arena, &wire->reply.base));
+    REQUIRE(envelope_decode(frame, &wire->arena, &wire->reply.base));
     if (wire->reply.body_case == HEAPD__REPLY__BODY_REFUSAL &&
         wire->reply.refusal->error == HEAPD__ERROR__CORRUPT)
         test_fail("%s", wire->reply.refusal->message);
@@ -62,7 +62,7 @@ Heapd__Error wire_call(struct wire *wire, Heapd__Request__BodyCase kind, void *b
     struct buffer output = {0};
     ssize_t result;
 
-    REQUIRE(frame_put(&output, &request.base));
+    REQUIRE(envelope_put(&output, &request.base));
     REQUIRE(buffer_send(&output, wire->socket, -1, 0) > 0 && buffer_length(&output) == 0);
     buffer_deinit(&output);
     do {

@@ -1,7 +1,7 @@
 /* A client that speaks the protocol itself, and so has nothing in shared pages to be misled by. */
 #pragma once
 
-#include "proto/frame.h"
+#include "proto/envelope.h"
 
 struct wire {
     int socket;

@@ -2,11 +2,11 @@
  * process with a message, which fails the test. */
 #pragma once
 
+#include "util/arithmetic.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A NULL-terminated list, for arguments and environments. */
 #define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "tools/bench/worker.h"
-#include "tools/clock.h"
 #include "tools/commands.h"
 #include "tools/interrupt.h"
+#include "util/clock.h"
 
 struct bench {
     struct call *call;

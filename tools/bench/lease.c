@@ -3,7 +3,7 @@
 
 #include "tools/bench/actor.h"
 #include "tools/bench/worker.h"
-#include "tools/clock.h"
+#include "util/clock.h"
 
 /* Reading the clock takes longer than a call that makes no request, so each timed call is followed
  * by some that are not: an even number, so that allocates and frees take turns at being timed. */

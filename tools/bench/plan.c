@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
-#include "proto/size.h"
-#include "tools/clock.h"
+#include "util/clock.h"
+#include "util/size.h"
 
 enum {
     MAX_CLIENTS = 10000,

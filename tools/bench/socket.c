@@ -7,7 +7,7 @@
 
 #include "proto/spin.h"
 #include "tools/bench/peer.h"
-#include "tools/clock.h"
+#include "util/clock.h"
 
 enum {
     MAX_EVENTS = 256,

@@ -25,7 +25,7 @@ void wire_put(struct wire *wire, Heapd__Request__BodyCase kind, void *body)
 {
     Heapd__Request request = request_of(++wire->sent, kind, body);
 
-    if (!frame_put(&wire->output, &request.base))
+    if (!envelope_put(&wire->output, &request.base))
         wire_fail_errno(wire, "write to");
 }
 
@@ -55,13 +55,13 @@ bool wire_take(struct wire *wire, Heapd__Reply *reply)
     static _Thread_local alignas(max_align_t) unsigned char memory[ARENA_SIZE];
     ProtobufCBinaryData frame;
     struct arena arena;
-    enum frame_status status = frame_take(&wire->input, ARENA_SIZE, &frame);
+    enum envelope_status status = envelope_take(&wire->input, ARENA_SIZE, &frame);
 
-    if (status == FRAME_PARTIAL)
+    if (status == ENVELOPE_PARTIAL)
         return false;
     arena_init(&arena, memory, sizeof(memory));
     *reply = (Heapd__Reply)HEAPD__REPLY__INIT;
-    if (status != FRAME_READY || !frame_decode(frame, &arena, &reply->base))
+    if (status != ENVELOPE_READY || !envelope_decode(frame, &arena, &reply->base))
         return worker_fail(wire->worker, HEAPD_E_PROTOCOL, "a reply is malformed");
     /* A connection that is turned away is told why, unasked. */
     if (!reply->id && reply->body_case == HEAPD__REPLY__BODY_REFUSAL)

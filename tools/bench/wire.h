@@ -1,7 +1,7 @@
 /* A load test's own connection to the daemon: frames on a socket, with no library in between. */
 #pragma once
 
-#include "proto/frame.h"
+#include "proto/envelope.h"
 #include "tools/bench/worker.h"
 
 struct wire {

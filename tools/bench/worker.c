@@ -5,8 +5,8 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
-#include "tools/clock.h"
 #include "tools/interrupt.h"
+#include "util/clock.h"
 
 #define WAKING_NS UINT64_C(150000)
 #define LONGEST_DOZE_NS (50 * NS_PER_MS) /* so that Ctrl-C is noticed */

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "proto/size.h"
+#include "util/size.h"
 
 /* Takes the next character that is not blank, if it is this one. */
 static bool take(const char **text, char character)

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "proto/size.h"
 #include "tools/loader/space.h"
 #include "tools/text.h"
+#include "util/size.h"
 
 enum {
     MAX_PROFILES = 15

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "proto/size.h"
+#include "util/size.h"
 
 #define NAME_OF(name, type) #name,
 #define SIZE_OF(name, type) sizeof(type),

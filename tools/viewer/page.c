@@ -10,10 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "proto/uid.h"
 #include "tools/output.h"
 #include "tools/overview.h"
 #include "tools/text.h"
+#include "util/identity.h"
 
 /* Defines `name` as the text of a file in this folder. */
 #define EMBED(name, file)                                                                          \

@@ -3,7 +3,7 @@
  * protobuf-c visits every member of a oneof to pack or unpack it, which would cost more than the
  * work that most requests ask for. So the envelope's two fields are coded here, and protobuf-c
  * codes the body. The bytes are ordinary protobuf. */
-#include "proto/frame.h"
+#include "proto/envelope.h"
 
 #include <assert.h>
 #include <endian.h>
@@ -27,7 +27,7 @@ static_assert(sizeof(struct envelope) == sizeof(Heapd__Reply) &&
 enum {
     ID_FIELD = 1,
     MAX_VARINT = 10,
-    MAX_ENVELOPE = FRAME_HEADER + 4 * MAX_VARINT
+    MAX_ENVELOPE = ENVELOPE_PREFIX + 4 * MAX_VARINT
 };
 
 static void *arena_allocate(void *context, size_t size)
@@ -77,7 +77,7 @@ static inline bool varint_take(ProtobufCBinaryData *in, uint64_t *value)
     return false;
 }
 
-bool frame_put(struct buffer *buffer, const ProtobufCMessage *message)
+bool envelope_put(struct buffer *buffer, const ProtobufCMessage *message)
 {
     const struct envelope *envelope = (const struct envelope *)message;
     size_t body_size = envelope->body_case ? protobuf_c_message_get_packed_size(envelope->body) : 0;
@@ -86,7 +86,7 @@ bool frame_put(struct buffer *buffer, const ProtobufCMessage *message)
 
     unsigned char *header = buffer->data + buffer->end;
     unsigned char *out =
-        varint_put(header + FRAME_HEADER, ID_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
+        varint_put(header + ENVELOPE_PREFIX, ID_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
     out = varint_put(out, envelope->id);
     if (envelope->body_case) {
         out = varint_put(out, envelope->body_case << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
@@ -94,28 +94,29 @@ bool frame_put(struct buffer *buffer, const ProtobufCMessage *message)
         out += protobuf_c_message_pack(envelope->body, out);
     }
 
-    uint32_t length = htole32((uint32_t)(out - header - FRAME_HEADER));
+    uint32_t length = htole32((uint32_t)(out - header - ENVELOPE_PREFIX));
     memcpy(header, &length, sizeof(length));
     buffer->end = (size_t)(out - buffer->data);
     return true;
 }
 
-enum frame_status frame_take(struct buffer *buffer, size_t max_size, ProtobufCBinaryData *frame)
+enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
+                                   ProtobufCBinaryData *frame)
 {
     uint32_t length;
 
-    if (buffer_length(buffer) < FRAME_HEADER)
-        return FRAME_PARTIAL;
+    if (buffer_length(buffer) < ENVELOPE_PREFIX)
+        return ENVELOPE_PARTIAL;
     memcpy(&length, buffer->data + buffer->start, sizeof(length));
     length = le32toh(length);
     if (length > max_size)
-        return FRAME_TOO_LARGE;
-    if (buffer_length(buffer) - FRAME_HEADER < length)
-        return FRAME_PARTIAL;
+        return ENVELOPE_TOO_LARGE;
+    if (buffer_length(buffer) - ENVELOPE_PREFIX < length)
+        return ENVELOPE_PARTIAL;
 
-    *frame = (ProtobufCBinaryData){length, buffer->data + buffer->start + FRAME_HEADER};
-    buffer->start += FRAME_HEADER + length;
-    return FRAME_READY;
+    *frame = (ProtobufCBinaryData){length, buffer->data + buffer->start + ENVELOPE_PREFIX};
+    buffer->start += ENVELOPE_PREFIX + length;
+    return ENVELOPE_READY;
 }
 
 /* Takes one field: a varint into `value`, anything else into `bytes`. */
@@ -147,7 +148,7 @@ static inline bool field_take(ProtobufCBinaryData *in, uint64_t *key, uint64_t *
     return true;
 }
 
-bool frame_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *message)
+bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *message)
 {
     struct envelope *envelope = (struct envelope *)message;
     const ProtobufCFieldDescriptor *body_field = NULL;

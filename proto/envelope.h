@@ -13,7 +13,7 @@ enum {
     PROTOCOL_VERSION = 1,
     TOKEN_SIZE = 20,
     NAME_SIZE = 64,
-    FRAME_HEADER = 4,
+    ENVELOPE_PREFIX = 4,
     MAX_BATCH = 1024,
     MAX_TRANSFER = 1 << 20,
     MAX_REQUEST = MAX_TRANSFER + 4096,
@@ -66,21 +66,22 @@ static inline ProtobufCBinaryData bytes_of(const char *text)
 }
 
 /* Appends a Heapd__Request or a Heapd__Reply. False if memory ran out. */
-bool frame_put(struct buffer *buffer, const ProtobufCMessage *envelope);
+bool envelope_put(struct buffer *buffer, const ProtobufCMessage *envelope);
 
-enum frame_status {
-    FRAME_READY,
-    FRAME_PARTIAL,
-    FRAME_TOO_LARGE
+enum envelope_status {
+    ENVELOPE_READY,
+    ENVELOPE_PARTIAL,
+    ENVELOPE_TOO_LARGE
 };
 
 /* Takes the next whole frame. Its bytes stay valid until the buffer is written to. */
-enum frame_status frame_take(struct buffer *buffer, size_t max_size, ProtobufCBinaryData *frame);
+enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
+                                   ProtobufCBinaryData *frame);
 
 /* Empties the arena and decodes into it. `envelope` is an initialised Heapd__Request or
  * Heapd__Reply; its body stays unset if it is of an unknown kind. False if the frame is malformed,
  * or too large for the arena. */
-bool frame_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *envelope);
+bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *envelope);
 
 /* Sends what the socket will take, with a descriptor unless that is -1. As send(2). */
 ssize_t buffer_send(struct buffer *buffer, int socket, int descriptor, int flags);

@@ -1,5 +1,5 @@
 /* Starting a journal, and undoing what it holds. */
-#include "heap/journal.h"
+#include "util/journal.h"
 
 struct journal *journal_init(void *memory, size_t size)
 {

@@ -1,11 +1,22 @@
-/* The monotonic clock. */
+/* Clocks, in nanoseconds. */
 #pragma once
 
-#include "proto/spin.h"
+#include <stdint.h>
+#include <time.h>
 
+#define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
+static inline uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* The monotonic clock. */
 static inline uint64_t clock_now(void)
 {
     return clock_ns(CLOCK_MONOTONIC);

@@ -1,5 +1,5 @@
 /* Parses and formats sizes, whatever the locale. */
-#include "proto/size.h"
+#include "util/size.h"
 
 #include <stdio.h>
 #include <string.h>
