@@ -35,13 +35,6 @@ set_target_properties(heapd_whole PROPERTIES IMPORTED_LOCATION ${archive}
 add_dependencies(heapd_whole heapd_archive)
 add_library(heapd::static ALIAS heapd_whole)
 
-# Users see the one public header, and none of its neighbours.
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/client/heapd.h ${PROJECT_BINARY_DIR}/include/heapd.h SYMBOLIC)
-set_property(TARGET heapd_shared PROPERTY INTERFACE_INCLUDE_DIRECTORIES
-    $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
-    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-
 configure_package_config_file(cmake/heapdConfig.cmake.in heapdConfig.cmake
     INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR)
 write_basic_package_version_file(heapdConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "client/checkpoint_format.h"
+#include "client/checkpoint/format.h"
 #include "tests/checkpoint/game.h"
 
 enum {

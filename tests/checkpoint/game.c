@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/checkpoint_format.h"
+#include "client/checkpoint/format.h"
 
 struct game game;
 

@@ -1,0 +1,1 @@
+heapd_add_layer(heapd_client_checkpoint heapd_client_space PkgConfig::ZSTD)

@@ -1,0 +1,237 @@
+/* Reads a checkpoint file, and believes none of it.
+ *
+ * The checksum catches damage before anything is decoded. A file that was made to lie is held to
+ * fixed limits, and to the pages that its own state has in use, which are allocated as they come.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "client/checkpoint/checkpoint.h"
+#include "client/checkpoint/format.h"
+#include "client/core/error.h"
+
+struct reader {
+    const char *path;
+    int fd;
+    off_t offset, end; /* of what is left to read before the checksum */
+    ZSTD_DCtx *decompressor;
+    bool frame_ended;
+    ZSTD_inBuffer in;
+    unsigned char buffer[CHECKPOINT_BUFFER_SIZE];
+};
+
+static int reader_damaged(const struct reader *reader, const char *cause)
+{
+    return fail(HEAPD_E_FORMAT, "the checkpoint %s is damaged: %s", reader->path, cause);
+}
+
+static int read_failed(const char *path)
+{
+    int error = errno == ENOENT   ? HEAPD_E_NOT_FOUND
+                : errno == EACCES ? HEAPD_E_DENIED
+                                  : HEAPD_E_SYSTEM;
+
+    return fail(error, "cannot read the checkpoint %s: %m", path);
+}
+
+static int reader_get(const struct reader *reader, void *out, size_t size, off_t offset)
+{
+    ssize_t got = pread(reader->fd, out, size, offset);
+
+    if (got < 0)
+        return read_failed(reader->path);
+    return (size_t)got == size ? 0 : reader_damaged(reader, "it is cut short");
+}
+
+static int reader_refill(struct reader *reader)
+{
+    size_t left = (size_t)(reader->end - reader->offset);
+    size_t size = MIN(left, sizeof reader->buffer);
+
+    reader->in = (ZSTD_inBuffer){reader->buffer, size, 0};
+    reader->offset += (off_t)size;
+    return reader_get(reader, reader->buffer, size, reader->offset - (off_t)size);
+}
+
+static int reader_check_preamble(struct reader *reader)
+{
+    struct checkpoint_preamble preamble = {0};
+    struct stat file;
+
+    if (fstat(reader->fd, &file) != 0)
+        return read_failed(reader->path);
+    if (!S_ISREG(file.st_mode) || pread(reader->fd, &preamble, sizeof preamble, 0) < 0 ||
+        memcmp(preamble.magic, CHECKPOINT_MAGIC, sizeof preamble.magic) != 0)
+        return fail(HEAPD_E_FORMAT, "%s is not a heapd checkpoint", reader->path);
+    reader->end = file.st_size - (off_t)sizeof(uint64_t);
+    if (reader->end < (off_t)sizeof preamble)
+        return reader_damaged(reader, "it is cut short");
+    if (preamble.version != CHECKPOINT_VERSION)
+        return fail(HEAPD_E_VERSION,
+                    "the checkpoint %s has format version %u, and this library reads only %d",
+                    reader->path, preamble.version, CHECKPOINT_VERSION);
+    return 0;
+}
+
+static int reader_check_sum(struct reader *reader)
+{
+    XXH64_state_t checksum;
+    uint64_t stated = 0;
+    int error = reader_get(reader, &stated, sizeof stated, reader->end);
+
+    XXH64_reset(&checksum, 0);
+    while (!error && reader->offset < reader->end) {
+        error = reader_refill(reader);
+        XXH64_update(&checksum, reader->buffer, reader->in.size);
+    }
+    if (!error && XXH64_digest(&checksum) != stated)
+        error = reader_damaged(reader, "its checksum is wrong, so it was changed or cut short");
+    return error;
+}
+
+static bool reader_drained(const struct reader *reader)
+{
+    return reader->in.pos == reader->in.size && reader->offset == reader->end;
+}
+
+/* Fills `out`, unless the frame ends first. */
+static int reader_decompress(struct reader *reader, ZSTD_outBuffer *out)
+{
+    while (out->pos < out->size && !reader->frame_ended) {
+        int error = reader->in.pos == reader->in.size ? reader_refill(reader) : 0;
+
+        if (error)
+            return error;
+        size_t wanted = ZSTD_decompressStream(reader->decompressor, out, &reader->in);
+
+        if (ZSTD_isError(wanted))
+            return reader_damaged(reader, ZSTD_getErrorName(wanted));
+        reader->frame_ended = wanted == 0;
+        if (!reader->frame_ended && out->pos < out->size && reader_drained(reader))
+            return reader_damaged(reader, "its compressed data is cut short");
+    }
+    return 0;
+}
+
+static int reader_take(struct reader *reader, void *bytes, size_t size)
+{
+    ZSTD_outBuffer out = {bytes, size, 0};
+    int error = reader_decompress(reader, &out);
+
+    if (!error && out.pos < size)
+        error = reader_damaged(reader, "it holds less than its header says");
+    return error;
+}
+
+static int reader_check_end(struct reader *reader)
+{
+    unsigned char extra;
+    ZSTD_outBuffer out = {&extra, 1, 0};
+    int error = reader_decompress(reader, &out);
+
+    if (!error && (out.pos > 0 || !reader_drained(reader)))
+        error = reader_damaged(reader, "it holds more than its header says");
+    return error;
+}
+
+static int reader_take_pages(struct reader *reader, heapd_checkpoint *checkpoint, uint64_t count)
+{
+    struct range_cursor used = {checkpoint->description.ranges,
+                                checkpoint->description.range_count};
+    uint64_t lowest = 0;
+    int error = 0;
+
+    for (uint64_t i = 0; i < count && !error; i++) {
+        struct {
+            uint32_t page;
+            unsigned char bytes[HEAPD_PAGE_SIZE];
+        } record = {0};
+
+        error = reader_take(reader, &record, sizeof record);
+        if (!error && (record.page < lowest || !range_cursor_holds(&used, record.page)))
+            error = reader_damaged(reader, "a page is out of order, or outside the guest's memory");
+        if (!error)
+            error = checkpoint_copy_page(checkpoint, record.page, record.bytes);
+        lowest = (uint64_t)record.page + 1;
+    }
+    return error;
+}
+
+/* Sets `*checkpoint` as soon as there is one to free. */
+static int reader_take_contents(struct reader *reader, heapd_checkpoint **checkpoint)
+{
+    struct checkpoint_header header = {0};
+    int error = reader_take(reader, &header, sizeof header);
+
+    if (!error && (header.state_size > SPACE_MAX_STATE || header.blob_size > HEAPD_MAX_BLOB))
+        error = reader_damaged(reader, "its state or its blob is larger than any can be");
+    if (!error)
+        error = checkpoint_new(NULL, header.state_size, header.blob_size, checkpoint);
+    if (error)
+        return error;
+    (*checkpoint)->frame = header.frame;
+    error = reader_take(reader, (*checkpoint)->state, header.state_size);
+    if (!error)
+        error = checkpoint_describe(*checkpoint);
+    if (!error)
+        error = reader_take(reader, (*checkpoint)->blob, header.blob_size);
+    if (!error)
+        error = reader_take_pages(reader, *checkpoint, header.page_count);
+    return error ? error : reader_check_end(reader);
+}
+
+static int reader_take_file(struct reader *reader, heapd_checkpoint **checkpoint)
+{
+    heapd_checkpoint *loaded = NULL;
+    int error = reader_check_preamble(reader);
+
+    if (!error)
+        error = reader_check_sum(reader);
+    if (error)
+        return error;
+    reader->offset = sizeof(struct checkpoint_preamble);
+    reader->in = (ZSTD_inBuffer){0};
+    ZSTD_DCtx_setParameter(reader->decompressor, ZSTD_d_windowLogMax, CHECKPOINT_MAX_WINDOW_LOG);
+    error = reader_take_contents(reader, &loaded);
+    if (error) {
+        heapd_checkpoint_free(loaded);
+        return error;
+    }
+    checkpoint_finish(loaded);
+    *checkpoint = loaded;
+    return 0;
+}
+
+int heapd_checkpoint_read_file(const char *path, heapd_checkpoint **checkpoint)
+{
+    if (!path)
+        return fail_missing("a checkpoint's path");
+    /* Without O_NONBLOCK, a FIFO would hang the call before it could be refused. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+    if (fd < 0)
+        return read_failed(path);
+
+    struct reader *reader = calloc(1, sizeof *reader);
+    ZSTD_DCtx *decompressor = ZSTD_createDCtx();
+    int error;
+
+    if (reader && decompressor) {
+        reader->path = path;
+        reader->fd = fd;
+        reader->decompressor = decompressor;
+        error = reader_take_file(reader, checkpoint);
+    } else {
+        error = fail(HEAPD_E_SYSTEM, "out of memory for reading a checkpoint");
+    }
+    ZSTD_freeDCtx(decompressor);
+    free(reader);
+    close(fd);
+    return error;
+}

@@ -1,0 +1,1 @@
+heapd_add_layer(heapd_client_core heapd_header heapd_proto Threads::Threads)

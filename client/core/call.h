@@ -1,0 +1,22 @@
+/* Calls to the daemon.
+ *
+ * One request is in flight at a time, under the client's lock. That is what lets a call be sent
+ * again after the daemon restarts, and still take effect once. */
+#pragma once
+
+#include "client/core/client.h"
+
+/* Sends a request and waits for the reply, which must be of the kind `expected`. On success the
+ * client stays locked and `*answer` valid until client_finish. `body` is NULL for an Empty. */
+int client_call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+                Heapd__Reply__BodyCase expected, void *answer);
+void client_finish(heapd_client *client);
+/* A whole call that has an empty reply. */
+int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body);
+/* A whole call that has an empty reply and a descriptor, which becomes the caller's. */
+int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind,
+                          ProtobufCMessage *body, int *descriptor);
+/* Tells the daemon that leases were used: now, or when the call in flight ends. Never waits. */
+void client_nudge(heapd_client *client);
+/* Makes the lifeline, and says hello on it. */
+int client_introduce(heapd_client *client, Heapd__Hello *hello);

@@ -1,0 +1,37 @@
+/* A client's list of handles. A change takes both of the client's locks, so either is enough to
+ * read it. */
+#include "client/core/handle.h"
+
+void handles_lock(heapd_client *client)
+{
+    if (*client->key)
+        pthread_mutex_lock(&client->handles_lock);
+}
+
+void handles_unlock(heapd_client *client)
+{
+    if (*client->key)
+        pthread_mutex_unlock(&client->handles_lock);
+}
+
+void handle_add(heapd_client *client, struct handle *handle, const struct handle_kind *kind)
+{
+    handle->kind = kind;
+    handles_lock(client);
+    pthread_mutex_lock(&client->lock);
+    LIST_INSERT_HEAD(&client->handles, handle, link);
+    pthread_mutex_unlock(&client->lock);
+    handles_unlock(client);
+}
+
+void handle_discard(heapd_client *client, struct handle *handle)
+{
+    handles_lock(client);
+    if (*client->key)
+        pthread_mutex_lock(&client->lock);
+    LIST_REMOVE(handle, link);
+    if (*client->key)
+        pthread_mutex_unlock(&client->lock);
+    handle->kind->discard(handle);
+    handles_unlock(client);
+}

@@ -1,0 +1,227 @@
+/* Opening, closing and administering heaps. */
+#include "client/heap/heap.h"
+
+#include "client/core/aligned.h"
+#include "client/core/argument.h"
+#include "client/heap/cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    OPEN_FLAGS = HEAPD_CREATE | HEAPD_EXCLUSIVE | HEAPD_READ_ONLY | HEAPD_TEMPORARY |
+                 HEAPD_PERSISTENT | HEAPD_DEBUG,
+};
+
+int heap_refuse(const heapd_heap *heap)
+{
+    int error = client_check(heap->client);
+
+    return error ? error : fail(HEAPD_E_READ_ONLY, "the heap was opened for reading only");
+}
+
+int heap_call(heapd_heap *heap, Heapd__Request__BodyCase kind, Heapd__Reply__BodyCase expected,
+              void *answer)
+{
+    if (!heap)
+        return fail_missing("the heap");
+
+    Heapd__Handle handle = handle_of(heap->handle);
+    return client_call(heap->client, kind, &handle.base, expected, answer);
+}
+
+int heap_ask(heapd_heap *heap, Heapd__Request__BodyCase kind)
+{
+    int error = heap_call(heap, kind, HEAPD__REPLY__BODY__NOT_SET, NULL);
+
+    if (!error)
+        client_finish(heap->client);
+    return error;
+}
+
+static void heap_free(struct handle *listed)
+{
+    heapd_heap *heap = CONTAINER_OF(listed, heapd_heap, listed);
+
+    caches_discard(heap);
+    lease_unmap(heap);
+    if (heap->base)
+        munmap(heap->base, heap->reserved);
+    if (heap->descriptor >= 0)
+        close(heap->descriptor);
+    key_free(heap->key);
+    free(heap);
+}
+
+static void heap_stop_leasing(struct handle *listed)
+{
+    key_renew(CONTAINER_OF(listed, heapd_heap, listed)->key);
+}
+
+static const struct handle_kind heap_kind = {.discard = heap_free, .stop = heap_stop_leasing};
+
+static int heap_map(heapd_heap *heap, uint32_t header_size)
+{
+    Heapd__Handle handle = handle_of(heap->handle);
+    int error = client_ask_descriptor(heap->client, HEAPD__REQUEST__BODY_MAP_HEAP, &handle.base,
+                                      &heap->descriptor);
+
+    if (error)
+        return error;
+    /* Blocks may be aligned to more than a page, so the mapping must be too. */
+    heap->base = map_aligned(heap->reserved, HEAP_MAX_ALIGNMENT,
+                             PROT_READ | (heap->read_only ? 0 : PROT_WRITE), heap->descriptor);
+    if (!heap->base)
+        return fail_errno("map the heap");
+    madvise(heap->base, heap->reserved, MADV_DONTDUMP);
+    heap->payloads = heap->base + header_size;
+    heap->key = key_new();
+    if (!heap->key)
+        return heapd_last_error();
+    heap->recent = *heap->key % RECENT_CACHES * sizeof(struct recent_cache);
+    return 0;
+}
+
+static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read_only,
+                    heapd_heap **made)
+{
+    heapd_heap *heap = malloc(sizeof(*heap));
+
+    if (!heap)
+        return fail_errno("make a heap's handle");
+    *heap = (heapd_heap){.reserved = opened->reserved,
+                         .client = client,
+                         .descriptor = -1,
+                         .handle = opened->heap,
+                         .opens = 1,
+                         .read_only = read_only,
+                         .debug = opened->debug,
+                         .setup_lock = PTHREAD_MUTEX_INITIALIZER,
+                         .lock = PTHREAD_MUTEX_INITIALIZER};
+
+    int error = heap_map(heap, opened->header_size);
+    if (error) {
+        heap_free(&heap->listed);
+        return error;
+    }
+    handle_add(client, &heap->listed, &heap_kind);
+    *made = heap;
+    return 0;
+}
+
+/* A persistent heap would stay, and refuse the next exclusive try. Any other ends by itself. */
+static void open_undo(heapd_client *client, const Heapd__Open *open, uint32_t number)
+{
+    Heapd__Handle handle = handle_of(number);
+    Heapd__Path path = HEAPD__PATH__INIT;
+
+    path.name = open->name;
+    path.has_uid = open->has_uid;
+    path.uid = open->uid;
+    if (open->create && open->exclusive && open->persistent)
+        client_ask(client, HEAPD__REQUEST__BODY_DESTROY, &path.base);
+    client_ask(client, HEAPD__REQUEST__BODY_CLOSE, &handle.base);
+}
+
+static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap **found)
+{
+    const Heapd__Opened *answer = NULL;
+    struct handle *listed;
+    int error = client_call(client, HEAPD__REQUEST__BODY_OPEN, &open->base,
+                            HEAPD__REPLY__BODY_OPENED, &answer);
+
+    if (error)
+        return error;
+
+    Heapd__Opened opened = *answer;
+    client_finish(client);
+    LIST_FOREACH (listed, &client->handles, link) {
+        heapd_heap *heap = CONTAINER_OF(listed, heapd_heap, listed);
+
+        if (listed->kind == &heap_kind && heap->handle == opened.heap) {
+            heap->opens++;
+            *found = heap;
+            return 0;
+        }
+    }
+    error = heap_new(client, &opened, open->read_only, found);
+    if (error)
+        open_undo(client, open, opened.heap);
+    return error;
+}
+
+int heapd_open(heapd_client *client, const char *name, unsigned flags,
+               const heapd_heap_options *options, heapd_heap **heap)
+{
+    Heapd__Open open = HEAPD__OPEN__INIT;
+    heapd_heap_options ours;
+    int error = client_check(client);
+
+    if (error || (error = path_parse(name, &open.name, &open.has_uid, &open.uid)))
+        return error;
+    if (!heap)
+        return fail_missing("the place for the heap");
+    if (flags & ~(unsigned)OPEN_FLAGS)
+        return fail(HEAPD_E_INVALID, "flags %#x are unknown", flags & ~(unsigned)OPEN_FLAGS);
+
+    options_copy(&ours, sizeof(ours), options);
+    open.create = (flags & HEAPD_CREATE) != 0;
+    open.exclusive = (flags & HEAPD_EXCLUSIVE) != 0;
+    open.read_only = (flags & HEAPD_READ_ONLY) != 0;
+    open.temporary = (flags & HEAPD_TEMPORARY) != 0;
+    open.persistent = (flags & HEAPD_PERSISTENT) != 0;
+    open.debug = (flags & HEAPD_DEBUG) != 0;
+    open.reserve = ours.reserve;
+    open.mode = ours.mode;
+
+    handles_lock(client);
+    error = heap_open_locked(client, &open, heap);
+    handles_unlock(client);
+    return error;
+}
+
+void heapd_close(heapd_heap *heap)
+{
+    if (!heap)
+        return;
+
+    heapd_client *client = heap->client;
+    handles_lock(client);
+    if (--heap->opens == 0) {
+        if (*client->key && !client->gone)
+            heap_ask(heap, HEAPD__REQUEST__BODY_CLOSE);
+        handle_discard(client, &heap->listed);
+    }
+    handles_unlock(client);
+}
+
+int heapd_destroy(heapd_client *client, const char *name)
+{
+    Heapd__Path path = HEAPD__PATH__INIT;
+    int error = path_parse(name, &path.name, &path.has_uid, &path.uid);
+
+    return error ? error : client_ask(client, HEAPD__REQUEST__BODY_DESTROY, &path.base);
+}
+
+static int heap_set_access(heapd_client *client, const char *name,
+                           Heapd__SetAccess__ChangeCase what, uint32_t value)
+{
+    Heapd__SetAccess change = HEAPD__SET_ACCESS__INIT;
+    int error = path_parse(name, &change.name, &change.has_uid, &change.uid);
+
+    change.change_case = what;
+    change.mode = value; /* or the gid: they are a union */
+    return error ? error : client_ask(client, HEAPD__REQUEST__BODY_SET_ACCESS, &change.base);
+}
+
+int heapd_chmod(heapd_client *client, const char *name, uint32_t mode)
+{
+    return heap_set_access(client, name, HEAPD__SET_ACCESS__CHANGE_MODE, mode);
+}
+
+int heapd_chgrp(heapd_client *client, const char *name, uint32_t gid)
+{
+    return heap_set_access(client, name, HEAPD__SET_ACCESS__CHANGE_GID, gid);
+}

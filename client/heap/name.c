@@ -1,0 +1,78 @@
+/* Published names. */
+#include "client/core/watch.h"
+#include "client/heap/block.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static Heapd__Name name_of(const heapd_heap *heap, const char *text)
+{
+    Heapd__Name name = HEAPD__NAME__INIT;
+
+    name.heap = handle_or_none(heap);
+    name.name = bytes_of(text);
+    return name;
+}
+
+heapd_ref heapd_publish(heapd_heap *heap, const char *name, void *block)
+{
+    Heapd__Publish publish = HEAPD__PUBLISH__INIT;
+    heapd_block published;
+
+    if (heap_check(heap, true) || block_offset_of(heap, block, &publish.offset))
+        return 0;
+    publish.heap = heap->handle;
+    publish.by_offset = true;
+    publish.name = bytes_of(name);
+    return block_call(heap, HEAPD__REQUEST__BODY_PUBLISH, &publish.base, &published)
+               ? 0
+               : published.ref;
+}
+
+int heapd_unpublish(heapd_heap *heap, const char *name)
+{
+    Heapd__Name request = name_of(heap, name);
+
+    return heap ? client_ask(heap->client, HEAPD__REQUEST__BODY_UNPUBLISH, &request.base)
+                : fail_missing("the heap");
+}
+
+int heapd_lookup(heapd_heap *heap, const char *name, heapd_ref *ref, void **block, size_t *size)
+{
+    Heapd__Name request = name_of(heap, name);
+
+    return ref ? block_hold(heap, HEAPD__REQUEST__BODY_LOOKUP, &request.base, ref, block, size)
+               : fail_missing("the place for the ref");
+}
+
+int heapd_watch_names(heapd_heap *heap, const char *name, heapd_watch **watch)
+{
+    Heapd__Name request = name_of(heap, name);
+
+    return heap ? watch_new(heap->client, HEAPD__REQUEST__BODY_WATCH_NAMES, &request.base, watch)
+                : fail_missing("the heap");
+}
+
+int heapd_list_names(heapd_heap *heap, heapd_name_info **names, size_t *count)
+{
+    const Heapd__Names *answer = NULL;
+    int error = names && count ? heap_call(heap, HEAPD__REQUEST__BODY_LIST_NAMES,
+                                           HEAPD__REPLY__BODY_NAMES, &answer)
+                               : fail_missing("the place for the names");
+
+    if (error)
+        return error;
+
+    size_t length = min_u64(answer->n_names, answer->n_refs);
+    heapd_name_info *list = calloc(length + 1, sizeof(*list));
+    for (size_t i = 0; list && i < length; i++) {
+        snprintf(list[i].name, sizeof(list[i].name), "%s", answer->names[i]);
+        list[i].ref = answer->refs[i];
+    }
+    client_finish(heap->client);
+    if (!list)
+        return fail_errno("list the names");
+    *names = list;
+    *count = length;
+    return 0;
+}

@@ -1,0 +1,161 @@
+/* Snapshots, validation and tidying of one heap. */
+#include "client/heap/heap.h"
+#include "heap/inspect.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static_assert(sizeof(heapd_snapshot_block) == sizeof(struct heap_block_info) &&
+                  offsetof(heapd_snapshot_block, flags) ==
+                      offsetof(struct heap_block_info, flags) &&
+                  HEAPD_BLOCK_GUEST == (int)BLOCK_EXTENT &&
+                  HEAPD_BLOCK_DAMAGED == (int)BLOCK_DAMAGED && HEAPD_BUCKETS == SIZE_CLASSES,
+              "the daemon's blocks are copied straight to the caller");
+
+static void summary_copy(heapd_snapshot_summary *summary, const Heapd__Snapshot *answer)
+{
+    *summary = (heapd_snapshot_summary){
+        .reserved = answer->reserved,
+        .committed = answer->committed,
+        .resident = answer->resident,
+        .metadata_size = answer->metadata_size,
+        .alignment = answer->alignment,
+        .header_size = answer->header_size,
+        .guard_size = answer->guard_size,
+        .min_block = answer->min_block,
+        .live_blocks = answer->live_blocks,
+        .live_bytes = answer->live_bytes,
+        .requested_bytes = answer->requested_bytes,
+        .total_allocs = answer->total_allocs,
+        .total_frees = answer->total_frees,
+        .block_count = answer->block_count,
+    };
+    for (size_t i = 0; i < min_u64(answer->n_buckets, HEAPD_BUCKETS); i++) {
+        const Heapd__Bucket *bucket = answer->buckets[i];
+
+        summary->buckets[i] =
+            (struct heapd_bucket){bucket->size, bucket->length, bucket->cap, bucket->active};
+    }
+}
+
+static int snapshot_fetch(heapd_client *client, heapd_snapshot_block *blocks, size_t count)
+{
+    for (size_t done = 0, size = count * sizeof(*blocks); done < size;) {
+        const Heapd__Data *page = NULL;
+        int error = client_call(client, HEAPD__REQUEST__BODY_SNAPSHOT_PAGE, NULL,
+                                HEAPD__REPLY__BODY_DATA, &page);
+
+        if (error)
+            return error;
+
+        size_t length = min_u64(page->data.len, size - done);
+        if (length)
+            memcpy((char *)blocks + done, page->data.data, length);
+        client_finish(client);
+        if (!length)
+            return fail(HEAPD_E_PROTOCOL, "the daemon's snapshot ended early");
+        done += length;
+    }
+    return 0;
+}
+
+static int snapshot_take(heapd_heap *heap, heapd_snapshot_summary *summary,
+                         heapd_snapshot_block *blocks, size_t capacity)
+{
+    Heapd__TakeSnapshot take = HEAPD__TAKE_SNAPSHOT__INIT;
+    const Heapd__Snapshot *answer = NULL;
+
+    take.heap = heap->handle;
+    take.capacity = capacity;
+
+    int error = client_call(heap->client, HEAPD__REQUEST__BODY_SNAPSHOT, &take.base,
+                            HEAPD__REPLY__BODY_SNAPSHOT, &answer);
+    if (error)
+        return error;
+    summary_copy(summary, answer);
+    client_finish(heap->client);
+    if (summary->block_count > capacity)
+        return fail(HEAPD_E_BUFFER,
+                    "the snapshot has %" PRIu64 " blocks, and there is room for %zu",
+                    summary->block_count, capacity);
+    return snapshot_fetch(heap->client, blocks, summary->block_count);
+}
+
+int heapd_snapshot(heapd_heap *heap, heapd_snapshot_summary *summary, heapd_snapshot_block *blocks,
+                   size_t capacity)
+{
+    int error = heap_check(heap, false);
+
+    if (error)
+        return error;
+    if (!summary || (!blocks && capacity))
+        return fail_missing("the place for the snapshot");
+
+    /* The daemon has one snapshot for each client, and none after a restart. */
+    handles_lock(heap->client);
+    do
+        error = snapshot_take(heap, summary, blocks, capacity);
+    while (error == HEAPD_E_NOT_FOUND);
+    handles_unlock(heap->client);
+    return error;
+}
+
+int heapd_validate(heapd_heap *heap)
+{
+    int error = heap_check(heap, false);
+
+    if (error)
+        return error;
+    /* It would take the place of another thread's snapshot. */
+    handles_lock(heap->client);
+    error = heap_ask(heap, HEAPD__REQUEST__BODY_VALIDATE);
+    handles_unlock(heap->client);
+    return error;
+}
+
+/* Repeats a request for as long as the daemon says that there is more to do. */
+static int tidy(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+                Heapd__Swept *total)
+{
+    do {
+        const Heapd__Swept *answer = NULL;
+        int error = client_call(heap->client, kind, body, HEAPD__REPLY__BODY_SWEPT, &answer);
+
+        if (error)
+            return error;
+        total->blocks += answer->blocks;
+        total->bytes += answer->bytes;
+        total->more = answer->more;
+        client_finish(heap->client);
+    } while (total->more);
+    return 0;
+}
+
+int heapd_trim(heapd_heap *heap)
+{
+    Heapd__Swept total = HEAPD__SWEPT__INIT;
+
+    if (!heap)
+        return fail_missing("the heap");
+
+    Heapd__Handle handle = handle_of(heap->handle);
+    return tidy(heap, HEAPD__REQUEST__BODY_TRIM, &handle.base, &total);
+}
+
+int heapd_sweep(heapd_heap *heap, uint64_t age_ms, uint64_t *blocks, uint64_t *bytes)
+{
+    Heapd__Sweep sweep = HEAPD__SWEEP__INIT;
+    Heapd__Swept total = HEAPD__SWEPT__INIT;
+
+    if (!heap)
+        return fail_missing("the heap");
+    sweep.heap = heap->handle;
+    sweep.age_ms = age_ms;
+
+    int error = tidy(heap, HEAPD__REQUEST__BODY_SWEEP, &sweep.base, &total);
+    if (!error && blocks)
+        *blocks = total.blocks;
+    if (!error && bytes)
+        *bytes = total.bytes;
+    return error;
+}

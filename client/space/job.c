@@ -1,0 +1,277 @@
+/* A tool's side of the frame point: batches, pauses and steps.
+ *
+ * Each is a job that the daemon keeps. The tool sleeps on the space's signal, not in a request, so
+ * that its other threads can go on using the client. */
+#include "client/space/job.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* Where a job's results go. */
+struct outcome {
+    const heapd_access *accesses;
+    size_t count;
+    uint64_t frame;
+    bool done;
+};
+
+static int job_ask(heapd_space *space, uint32_t ticket, Heapd__JobAction action,
+                   const Heapd__JobStatus **status)
+{
+    Heapd__Job job = HEAPD__JOB__INIT;
+
+    job.space = space->id;
+    job.ticket = ticket;
+    job.action = action;
+    return status ? client_call(space->client, HEAPD__REQUEST__BODY_JOB, &job.base,
+                                HEAPD__REPLY__BODY_JOB, status)
+                  : client_ask(space->client, HEAPD__REQUEST__BODY_JOB, &job.base);
+}
+
+int job_end(heapd_space *space, uint32_t ticket)
+{
+    return job_ask(space, ticket, HEAPD__JOB_ACTION__JOB_END, NULL);
+}
+
+static int job_fail(const heapd_space *space, const Heapd__JobStatus *status)
+{
+    const char *name = space->page->name;
+    int error = -(int)status->error;
+
+    switch (error) {
+    case HEAPD_E_FAULT:
+        fault_address_set(status->address);
+        return fail(error, "address 0x%08x of space \"%s\" is not mapped, or forbids the access",
+                    status->address, name);
+    case HEAPD_E_MISMATCH:
+        return fail(error, "address 0x%08x of space \"%s\" does not hold the expected value",
+                    status->address, name);
+    case HEAPD_E_TIMEOUT:
+        return fail(error, "the owner of space \"%s\" did not reach a frame point in time", name);
+    case HEAPD_E_NOT_FOUND:
+        return fail(error, "space \"%s\" has no owner, and so no frames", name);
+    case HEAPD_E_ENDED:
+        return fail(error, "space \"%s\" has ended", name);
+    default:
+        return fail(error, "%s", status->message);
+    }
+}
+
+static void reads_deliver(const struct outcome *outcome, ProtobufCBinaryData bytes)
+{
+    size_t at = 0;
+
+    for (size_t i = 0; i < outcome->count; at += outcome->accesses[i++].size) {
+        const heapd_access *access = &outcome->accesses[i];
+
+        if (access->kind == HEAPD_ACCESS_READ && access->size && at + access->size <= bytes.len)
+            memcpy(access->data, bytes.data + at, access->size);
+    }
+}
+
+static int job_poll(heapd_space *space, uint32_t ticket, bool give_up, struct outcome *outcome)
+{
+    const Heapd__JobStatus *status = NULL;
+    int error =
+        job_ask(space, ticket,
+                give_up ? HEAPD__JOB_ACTION__JOB_GIVE_UP : HEAPD__JOB_ACTION__JOB_POLL, &status);
+
+    if (error)
+        return error;
+    outcome->done = status->done;
+    outcome->frame = status->frame;
+    if (status->done && status->error)
+        error = job_fail(space, status);
+    else if (status->done)
+        reads_deliver(outcome, status->data);
+    client_finish(space->client);
+    return error;
+}
+
+static int job_wait(heapd_space *space, uint32_t ticket, int timeout_ms, struct outcome *outcome)
+{
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+
+    for (;;) {
+        uint32_t seen = space->page->signal;
+        int64_t waited_ms = (int64_t)((clock_ns(CLOCK_MONOTONIC) - start) / 1000000);
+        int64_t left = timeout_ms < 0 ? SPACE_NAP_MS : timeout_ms - waited_ms;
+        int error = job_poll(space, ticket, left <= 0, outcome);
+
+        if (error || outcome->done)
+            return error;
+        space_wait(space->page, seen, left > 0 ? (int)MIN(left, SPACE_NAP_MS) : SPACE_NAP_MS);
+    }
+}
+
+int job_await(heapd_space *space, uint32_t ticket)
+{
+    return job_wait(space, ticket, -1, &(struct outcome){0});
+}
+
+/* With no place for the ticket, the job is ended as soon as it is done. */
+static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_ms,
+                      struct outcome *outcome, uint32_t *kept_ticket)
+{
+    const Heapd__JobStatus *status = NULL;
+
+    if (space->is_owner && submit->kind != HEAPD__JOB_KIND__JOB_BATCH)
+        return fail(HEAPD_E_INVALID, "the owner would wait for itself; attach as a tool for this");
+    submit->space = space->id;
+    submit->at_once = space->is_owner;
+
+    int error = client_call(space->client, HEAPD__REQUEST__BODY_SUBMIT_JOB, &submit->base,
+                            HEAPD__REPLY__BODY_JOB, &status);
+    if (error)
+        return error;
+
+    uint32_t ticket = status->ticket;
+    client_finish(space->client);
+    error = job_wait(space, ticket, timeout_ms, outcome);
+    if (!error && kept_ticket)
+        *kept_ticket = ticket;
+    else if (!space->page->tenure.ended)
+        job_end(space, ticket);
+    return error;
+}
+
+static Heapd__SubmitJob job_of(Heapd__JobKind kind)
+{
+    Heapd__SubmitJob submit = HEAPD__SUBMIT_JOB__INIT;
+
+    submit.kind = kind;
+    return submit;
+}
+
+int job_begin(heapd_space *space, Heapd__JobKind kind, int timeout_ms, uint32_t *ticket)
+{
+    Heapd__SubmitJob submit = job_of(kind);
+    int error = space_check(space, SPACE_TO_WRITE);
+
+    return error ? error : job_submit(space, &submit, timeout_ms, &(struct outcome){0}, ticket);
+}
+
+static int access_list_check(const heapd_space *space, const heapd_access *accesses, size_t count,
+                             size_t *size)
+{
+    bool writes = false;
+
+    if (count && !accesses)
+        return fail_missing("the accesses");
+    for (size_t i = 0; i < MIN(count, SPACE_MAX_ACCESSES); i++) {
+        if (accesses[i].size && !accesses[i].data)
+            return fail_missing("an access's data");
+        writes |= accesses[i].kind >= HEAPD_ACCESS_WRITE;
+        *size += accesses[i].size;
+    }
+    if (count > SPACE_MAX_ACCESSES || *size > SPACE_MAX_BATCH_SIZE)
+        return fail(HEAPD_E_LIMIT, "a batch has at most %d accesses, of %d bytes in all",
+                    SPACE_MAX_ACCESSES, SPACE_MAX_BATCH_SIZE);
+    return space_check(space, writes ? SPACE_TO_WRITE : SPACE_TO_READ);
+}
+
+int heapd_batch(heapd_space *space, const heapd_access *accesses, size_t count, int timeout_ms,
+                uint64_t *frame)
+{
+    Heapd__SubmitJob submit = job_of(HEAPD__JOB_KIND__JOB_BATCH);
+    struct outcome outcome = {.accesses = accesses, .count = count};
+    uint32_t fields[3 * SPACE_MAX_ACCESSES];
+    size_t size = 0;
+    int error = access_list_check(space, accesses, count, &size);
+
+    if (error)
+        return error;
+    submit.accesses = fields;
+    submit.data.data = calloc(size + 1, 1);
+    if (!submit.data.data)
+        return fail_errno("make a batch");
+    for (const heapd_access *access = accesses; count--; submit.data.len += access++->size) {
+        fields[submit.n_accesses++] = access->kind;
+        fields[submit.n_accesses++] = access->address;
+        fields[submit.n_accesses++] = access->size;
+        if (access->kind != HEAPD_ACCESS_READ && access->size)
+            memcpy(submit.data.data + submit.data.len, access->data, access->size);
+    }
+    error = job_submit(space, &submit, timeout_ms, &outcome, NULL);
+    free(submit.data.data);
+    if (!error && frame)
+        *frame = space->is_owner ? space->frame : outcome.frame;
+    return error;
+}
+
+int heapd_wait_frame(heapd_space *space, int timeout_ms, uint64_t *frame)
+{
+    Heapd__SubmitJob submit = job_of(HEAPD__JOB_KIND__JOB_WAIT_FRAME);
+    struct outcome outcome = {0};
+    int error = space_check(space, SPACE_TO_READ);
+
+    if (!error && !(error = job_submit(space, &submit, timeout_ms, &outcome, NULL)) && frame)
+        *frame = outcome.frame;
+    return error;
+}
+
+static int pause_replace(heapd_space *space, uint32_t ticket)
+{
+    uint32_t old = atomic_exchange(&space->pause_ticket, ticket);
+
+    return old ? job_end(space, old) : 0;
+}
+
+/* Another tool may have ended this handle's earlier pause, so it always takes a new one. */
+int heapd_pause(heapd_space *space, int timeout_ms)
+{
+    uint32_t ticket = 0;
+    int error = job_begin(space, HEAPD__JOB_KIND__JOB_PAUSE, timeout_ms, &ticket);
+
+    return error ? error : pause_replace(space, ticket);
+}
+
+int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
+{
+    Heapd__SubmitJob submit = job_of(HEAPD__JOB_KIND__JOB_STEP);
+    int error = space_check(space, SPACE_TO_WRITE);
+
+    if (error)
+        return error;
+
+    bool pauses = !space->page->paused;
+    if ((pauses && (error = heapd_pause(space, timeout_ms))) || frames == 0)
+        return error;
+
+    uint64_t first = space->exchange->frame;
+    submit.frames = frames;
+    error = job_submit(space, &submit, timeout_ms, &(struct outcome){0}, NULL);
+    if (error != HEAPD_E_TIMEOUT)
+        return error;
+
+    uint64_t ran = space->exchange->frame - first;
+    if (pauses)
+        pause_replace(space, 0);
+    return fail(error, "space \"%s\" ran only %" PRIu64 " of %u frames in time", space->page->name,
+                ran, frames);
+}
+
+int heapd_resume(heapd_space *space, bool all)
+{
+    int error = space_check(space, SPACE_TO_WRITE);
+
+    if (error || (error = pause_replace(space, 0)) || !all)
+        return error;
+    return job_ask(space, 0, HEAPD__JOB_ACTION__JOB_RESUME_ALL, NULL);
+}
+
+int heapd_get_registers(heapd_space *space, uint32_t *registers)
+{
+    int error =
+        registers ? space_check(space, SPACE_TO_READ) : fail_missing("the place for the registers");
+
+    if (error)
+        return error;
+    if (!space->exchange->has_registers)
+        return fail(HEAPD_E_NOT_FOUND, "the emulator of space \"%s\" has given no registers",
+                    space->page->name);
+    for (int i = 0; i < SPACE_REGISTERS; i++)
+        registers[i] = space->exchange->registers[i];
+    return 0;
+}

@@ -1,0 +1,10 @@
+/* Jobs: what a tool has asked of the owner's frame point. */
+#pragma once
+
+#include "client/space/space.h"
+
+/* Submits a job and waits until it is done. If that succeeds, the caller must end it. */
+int job_begin(heapd_space *space, Heapd__JobKind kind, int timeout_ms, uint32_t *ticket);
+/* Waits for a job that is pending again. */
+int job_await(heapd_space *space, uint32_t ticket);
+int job_end(heapd_space *space, uint32_t ticket);

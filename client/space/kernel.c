@@ -1,0 +1,285 @@
+/* The calls that drive a guest: its kernel's, and those of the custom profile. */
+#include "client/space/space.h"
+
+#include <stdlib.h>
+
+/* A whole call that may change the map. `*id` is the message's field for the space. */
+static int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+                       uint32_t *id, heapd_answer *answer)
+{
+    const Heapd__Answer *reply = NULL;
+    int error =
+        answer ? space_check(space, SPACE_TO_DRIVE) : fail_missing("the place for the answer");
+
+    if (error)
+        return error;
+    *id = space->id;
+    error = client_call(space->client, kind, body, HEAPD__REPLY__BODY_ANSWER, &reply);
+    if (error)
+        return error;
+    *answer = (heapd_answer){reply->result, reply->value, reply->unsupported};
+    client_finish(space->client);
+    return space->is_owner ? view_refresh(&space->view) : 0;
+}
+
+int heapd_control_memory(heapd_space *space, uint32_t operation, uint32_t address, uint32_t source,
+                         uint32_t size, uint32_t permissions, heapd_answer *answer)
+{
+    Heapd__ControlMemory call = HEAPD__CONTROL_MEMORY__INIT;
+
+    call.operation = operation;
+    call.address = address;
+    call.source = source;
+    call.size = size;
+    call.permissions = permissions;
+    return space_drive(space, HEAPD__REQUEST__BODY_CONTROL_MEMORY, &call.base, &call.space, answer);
+}
+
+static int query_by_daemon(heapd_space *space, uint32_t address, heapd_region *region)
+{
+    Heapd__QueryMemory call = HEAPD__QUERY_MEMORY__INIT;
+    const Heapd__Region *reply = NULL;
+
+    call.space = space->id;
+    call.address = address;
+
+    int error = client_call(space->client, HEAPD__REQUEST__BODY_QUERY_MEMORY, &call.base,
+                            HEAPD__REPLY__BODY_REGION, &reply);
+    if (error)
+        return error;
+    *region = (heapd_region){reply->result,      reply->base_address, reply->size,
+                             reply->permissions, reply->state,        0};
+    client_finish(space->client);
+    return 0;
+}
+
+int heapd_query_memory(heapd_space *space, uint32_t address, heapd_region *region)
+{
+    int error =
+        region ? space_check(space, SPACE_TO_READ) : fail_missing("the place for the region");
+
+    if (error)
+        return error;
+    /* Only the daemon can count for a space that has no owner. */
+    if (!space->page->tenure.owner && !space->heap->read_only &&
+        !query_by_daemon(space, address, region))
+        return 0;
+
+    struct guest_region found = guest_query_memory(space->view.record, address);
+    if (space->is_owner) {
+        atomic_fetch_add_explicit(&space->exchange->queries, 1, memory_order_relaxed);
+        if (found.result != GUEST_OK)
+            atomic_fetch_add_explicit(&space->exchange->failed_queries, 1, memory_order_relaxed);
+    }
+    *region = (heapd_region){found.result,      found.base,  found.size,
+                             found.permissions, found.state, found.flags};
+    return 0;
+}
+
+int heapd_get_commit(heapd_space *space, uint64_t *limit, uint64_t *used)
+{
+    const Heapd__Commit *commit = NULL;
+    int error = space_check(space, SPACE_TO_READ);
+
+    if (error)
+        return error;
+
+    Heapd__Space message = space_message(space->id);
+    error = client_call(space->client, HEAPD__REQUEST__BODY_GET_COMMIT, &message.base,
+                        HEAPD__REPLY__BODY_COMMIT, &commit);
+    if (error)
+        return error;
+    if (limit)
+        *limit = commit->limit;
+    if (used)
+        *used = commit->used;
+    client_finish(space->client);
+    return 0;
+}
+
+static Heapd__KernelCall call_of(Heapd__KernelCallKind kind, uint32_t handle, uint32_t address)
+{
+    Heapd__KernelCall call = HEAPD__KERNEL_CALL__INIT;
+
+    call.kind = kind;
+    call.handle = handle;
+    call.address = address;
+    return call;
+}
+
+static int kernel_call(heapd_space *space, Heapd__KernelCall call, heapd_answer *answer)
+{
+    return space_drive(space, HEAPD__REQUEST__BODY_KERNEL_CALL, &call.base, &call.space, answer);
+}
+
+int heapd_set_ticks(heapd_space *space, uint64_t ticks)
+{
+    Heapd__KernelCall call = call_of(HEAPD__KERNEL_CALL_KIND__CALL_SET_TICKS, 0, 0);
+    int error = space_check(space, SPACE_TO_DRIVE);
+
+    if (error)
+        return error;
+    if (space->is_owner && guest_profiles[space->page->profile].kernel) {
+        guest_set_ticks(space->view.memory, ticks);
+        return 0;
+    }
+    call.ticks = ticks;
+    return kernel_call(space, call, &(heapd_answer){0});
+}
+
+int heapd_thread_start(heapd_space *space, uint32_t stack_top, heapd_answer *answer)
+{
+    return kernel_call(space, call_of(HEAPD__KERNEL_CALL_KIND__CALL_THREAD_START, 0, stack_top),
+                       answer);
+}
+
+int heapd_thread_exit(heapd_space *space, uint32_t tls, heapd_answer *answer)
+{
+    return kernel_call(space, call_of(HEAPD__KERNEL_CALL_KIND__CALL_THREAD_EXIT, 0, tls), answer);
+}
+
+int heapd_memblock_create(heapd_space *space, uint32_t address, uint32_t size, uint32_t permissions,
+                          uint32_t other_permissions, bool service, heapd_answer *answer)
+{
+    Heapd__KernelCall call = call_of(HEAPD__KERNEL_CALL_KIND__CALL_MEMBLOCK_CREATE, 0, address);
+
+    call.size = size;
+    call.permissions = permissions;
+    call.other_permissions = other_permissions;
+    call.service = service;
+    return kernel_call(space, call, answer);
+}
+
+int heapd_memblock_open(heapd_space *space, const char *other_space, uint32_t other_handle,
+                        heapd_answer *answer)
+{
+    Heapd__KernelCall call = call_of(HEAPD__KERNEL_CALL_KIND__CALL_MEMBLOCK_OPEN, other_handle, 0);
+    int error = space_check(space, SPACE_TO_DRIVE);
+
+    if (error || (error = space_find(space->client, other_space, &call.other_space, NULL)))
+        return error;
+    return kernel_call(space, call, answer);
+}
+
+int heapd_memblock_map(heapd_space *space, uint32_t handle, uint32_t address, uint32_t permissions,
+                       heapd_answer *answer)
+{
+    Heapd__KernelCall call = call_of(HEAPD__KERNEL_CALL_KIND__CALL_MEMBLOCK_MAP, handle, address);
+
+    call.permissions = permissions;
+    return kernel_call(space, call, answer);
+}
+
+int heapd_memblock_unmap(heapd_space *space, uint32_t handle, uint32_t address,
+                         heapd_answer *answer)
+{
+    return kernel_call(
+        space, call_of(HEAPD__KERNEL_CALL_KIND__CALL_MEMBLOCK_UNMAP, handle, address), answer);
+}
+
+int heapd_memblock_close(heapd_space *space, uint32_t handle, heapd_answer *answer)
+{
+    return kernel_call(space, call_of(HEAPD__KERNEL_CALL_KIND__CALL_MEMBLOCK_CLOSE, handle, 0),
+                       answer);
+}
+
+static int bank_call(heapd_space *space, Heapd__BankCall call)
+{
+    return space_drive(space, HEAPD__REQUEST__BODY_BANK_CALL, &call.base, &call.space,
+                       &(heapd_answer){0});
+}
+
+static int bank_find(const heapd_space *space, const char *name, heapd_bank *bank)
+{
+    const struct guest_record *record = space->view.record;
+    struct guest_block found;
+    uint64_t sequence;
+
+    do {
+        sequence = guest_read_begin(record);
+
+        const struct guest_block *block = guest_block_named(&record->copies[sequence & 1], name);
+        found = block ? *block : (struct guest_block){0};
+    } while (!guest_read_holds(record, sequence));
+    if (!found.handle)
+        return fail(HEAPD_E_NOT_FOUND, "space \"%s\" has no open bank of that name",
+                    space->page->name);
+    *bank = (heapd_bank){found.handle, guest_bytes(found.count),
+                         space->view.memory + (int64_t)found.backing * GUEST_PAGE_SIZE};
+    return 0;
+}
+
+int heapd_bank_create(heapd_space *space, const char *name, uint64_t size, heapd_bank *bank)
+{
+    Heapd__BankCall call = HEAPD__BANK_CALL__INIT;
+
+    if (!name || !bank)
+        return fail_missing(name ? "the place for the bank" : "the name");
+    call.name = bytes_of(name);
+    call.action_case = HEAPD__BANK_CALL__ACTION_CREATE_SIZE;
+    call.create_size =
+        guest_pages_for(size) > GUEST_PAGES ? size : guest_bytes(guest_pages_for(size));
+
+    int error = bank_call(space, call);
+    return error ? error : bank_find(space, name, bank);
+}
+
+int heapd_bank_open(heapd_space *space, const char *other_space, const char *name, heapd_bank *bank)
+{
+    Heapd__BankCall call = HEAPD__BANK_CALL__INIT;
+
+    if (!name || !bank)
+        return fail_missing(name ? "the place for the bank" : "the name");
+    call.name = bytes_of(name);
+    call.action_case = HEAPD__BANK_CALL__ACTION_OPEN_FROM;
+
+    int error = space_check(space, SPACE_TO_DRIVE);
+    if (!error && other_space &&
+        !(error = space_find(space->client, other_space, &call.open_from, NULL)))
+        error = bank_call(space, call);
+    return error ? error : bank_find(space, name, bank);
+}
+
+int heapd_bank_close(heapd_space *space, uint32_t handle)
+{
+    Heapd__BankCall call = HEAPD__BANK_CALL__INIT;
+
+    call.action_case = HEAPD__BANK_CALL__ACTION_CLOSE_HANDLE;
+    call.close_handle = handle;
+    return bank_call(space, call);
+}
+
+int heapd_remap(heapd_space *space, const heapd_edit *edits, size_t count)
+{
+    Heapd__Remap remap = HEAPD__REMAP__INIT;
+    Heapd__Edit *list[GUEST_MAX_EDITS];
+
+    if (count && !edits)
+        return fail_missing("the edits");
+    if (count > GUEST_MAX_EDITS)
+        return fail(HEAPD_E_LIMIT, "%zu edits are above the limit of %d in one call", count,
+                    GUEST_MAX_EDITS);
+
+    Heapd__Edit *messages = calloc(count + 1, sizeof(*messages));
+    if (!messages)
+        return fail_errno("list the edits");
+    for (size_t i = 0; i < count; i++) {
+        Heapd__Edit *message = list[i] = &messages[i];
+
+        heapd__edit__init(message);
+        message->kind = (Heapd__EditKind)edits[i].kind;
+        message->address = edits[i].address;
+        message->size = edits[i].size;
+        message->permissions = edits[i].permissions;
+        message->bank = edits[i].bank;
+        message->bank_offset = edits[i].bank_offset;
+        message->label = bytes_of(edits[i].label);
+    }
+    remap.edits = list;
+    remap.n_edits = count;
+
+    int error = space_drive(space, HEAPD__REQUEST__BODY_REMAP, &remap.base, &remap.space,
+                            &(heapd_answer){0});
+    free(messages);
+    return error;
+}

@@ -1,0 +1,288 @@
+/* Creating, opening and closing guest spaces. */
+#include "client/space/space.h"
+
+#include "client/core/argument.h"
+#include "client/space/info.h"
+#include "client/space/job.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+    SPACE_FLAGS =
+        HEAPD_SPACE_OWNERLESS | HEAPD_SPACE_KEEP | HEAPD_SPACE_UNIQUE | HEAPD_SPACE_NEW_LINEAR,
+    HEAP_PATH_SIZE = NAME_SIZE + 16,
+    MAX_NAME_TRIES = 10000,
+};
+
+#define LEAST_RESERVE (UINT64_C(4) << 30)
+
+/* The page cache of every tool. It stays empty, since the map may change at any time. */
+static unsigned char *no_pages[GUEST_PAGES];
+
+int space_check(const heapd_space *space, enum space_need need)
+{
+    if (!space)
+        return fail_missing("the space");
+
+    const struct space_file *page = space->page;
+    if (page->tenure.ended)
+        return fail(HEAPD_E_ENDED, "space \"%s\" has ended", page->name);
+    if (need >= SPACE_TO_WRITE && space->heap->read_only)
+        return fail(HEAPD_E_READ_ONLY, "space \"%s\" was attached for reading only", page->name);
+    if (need < SPACE_TO_DRIVE || space->is_owner)
+        return 0;
+    if (page->tenure.owner)
+        return fail(HEAPD_E_NOT_OWNER, "only the owner of space \"%s\" (pid %u) may do this",
+                    page->name, page->tenure.owner_pid);
+    return need == SPACE_TO_OWN
+               ? fail(HEAPD_E_NOT_OWNER, "space \"%s\" has no owner; adopt it first", page->name)
+               : 0;
+}
+
+static void space_free(struct handle *listed)
+{
+    heapd_space *space = CONTAINER_OF(listed, heapd_space, listed);
+
+    view_deinit(&space->view);
+    if (space->page)
+        munmap((void *)space->page, sizeof(*space->page));
+    free(space);
+}
+
+static const struct handle_kind space_kind = {.discard = space_free};
+
+static int space_map(heapd_space *space)
+{
+    Heapd__Space message = space_message(space->id);
+    int descriptor = -1;
+    int error = client_ask_descriptor(space->client, HEAPD__REQUEST__BODY_MAP_SPACE, &message.base,
+                                      &descriptor);
+
+    if (error)
+        return error;
+
+    struct space_file *page = mmap(NULL, sizeof(*page), PROT_READ, MAP_SHARED, descriptor, 0);
+    error = page == MAP_FAILED ? fail_errno("map the space") : 0;
+    close(descriptor);
+    if (error)
+        return error;
+    madvise(page, sizeof(*page), MADV_DONTDUMP);
+    space->page = page;
+    if (page->format != SPACE_FORMAT)
+        return fail(HEAPD_E_VERSION, "the daemon's spaces have format %#x, and this library's %#x",
+                    page->format, SPACE_FORMAT);
+
+    space->view = (struct space_view){.cache = {no_pages, no_pages},
+                                      .record = &page->guest,
+                                      .memory = space->heap->base + page->extent_offset,
+                                      .fd = space->heap->descriptor,
+                                      .fd_offset = page->extent_offset};
+    space->exchange = space_exchange(page, space->view.memory);
+    space->frame = space->exchange->frame;
+    space->seen_signal = page->signal;
+    space->seen_writes = page->write_count;
+    space->told = space_history(space);
+    return space->is_owner ? view_init(&space->view) : 0;
+}
+
+static void space_disown(heapd_client *client, uint32_t id)
+{
+    Heapd__Space message = space_message(id);
+
+    client_ask(client, HEAPD__REQUEST__BODY_DISOWN_SPACE, &message.base);
+}
+
+/* Takes over the caller's use of the heap, and its ownership of the space, also on failure. */
+static int space_new(heapd_heap *heap, uint32_t id, bool is_owner, heapd_space **made)
+{
+    heapd_client *client = heap->client;
+    heapd_space *space = malloc(sizeof(*space));
+
+    if (space)
+        *space = (heapd_space){.is_owner = is_owner,
+                               .client = client,
+                               .heap = heap,
+                               .id = id,
+                               .events_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .halt_lock = PTHREAD_MUTEX_INITIALIZER};
+
+    int error = space ? space_map(space) : fail_errno("make a space's handle");
+    if (!space || error) {
+        if (space)
+            space_free(&space->listed);
+        if (is_owner)
+            space_disown(client, id);
+        heapd_close(heap);
+        return error;
+    }
+    handle_add(client, &space->listed, &space_kind);
+    *made = space;
+    return 0;
+}
+
+/* A whole call that is answered with a SpaceInfo. */
+static int space_call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+                      uint32_t *id, char *heap_path)
+{
+    const Heapd__SpaceInfo *info = NULL;
+    int error = client_call(client, kind, body, HEAPD__REPLY__BODY_SPACE, &info);
+
+    if (error)
+        return error;
+    *id = info->space;
+    if (heap_path)
+        snprintf(heap_path, HEAP_PATH_SIZE, "%u/%s", info->heap_uid, info->heap_name);
+    client_finish(client);
+    return 0;
+}
+
+int space_find(heapd_client *client, const char *name, uint32_t *id, char *heap_path)
+{
+    Heapd__Path path = HEAPD__PATH__INIT;
+    int error = path_parse(name, &path.name, &path.has_uid, &path.uid);
+
+    return error ? error
+                 : space_call(client, HEAPD__REQUEST__BODY_FIND_SPACE, &path.base, id, heap_path);
+}
+
+static int space_open(heapd_client *client, const char *name, unsigned flags, bool adopt,
+                      heapd_space **space)
+{
+    char heap_path[HEAP_PATH_SIZE];
+    heapd_heap *heap = NULL;
+    uint32_t id = 0;
+    int error =
+        space ? space_find(client, name, &id, heap_path) : fail_missing("the place for the space");
+
+    if (error || (error = heapd_open(client, heap_path, flags, NULL, &heap)))
+        return error;
+
+    Heapd__Space message = space_message(id);
+    if (adopt &&
+        (error = space_call(client, HEAPD__REQUEST__BODY_ADOPT_SPACE, &message.base, &id, NULL))) {
+        heapd_close(heap);
+        return error;
+    }
+    return space_new(heap, id, adopt, space);
+}
+
+int heapd_space_attach(heapd_client *client, const char *name, unsigned flags, heapd_space **space)
+{
+    if (flags & ~(unsigned)HEAPD_READ_ONLY)
+        return fail(HEAPD_E_INVALID, "the only flag for attaching is HEAPD_READ_ONLY");
+    return space_open(client, name, flags, false, space);
+}
+
+int heapd_space_adopt(heapd_client *client, const char *name, heapd_space **space)
+{
+    return space_open(client, name, 0, true, space);
+}
+
+static int own_heap_open(heapd_client *client, const char *name, const heapd_space_options *options,
+                         heapd_heap **heap)
+{
+    /* A budget that is too large is for the daemon to refuse, with the limit. */
+    uint32_t budget = (uint32_t)MIN(options->budget / GUEST_PAGE_SIZE, GUEST_PAGES);
+    uint64_t needed = space_extent_size(options->profile % GUEST_PROFILES, budget);
+    heapd_heap_options heap_options = {sizeof(heap_options), MAX(needed, LEAST_RESERVE),
+                                       options->mode};
+
+    return heapd_open(client, name, HEAPD_CREATE, &heap_options, heap);
+}
+
+static int space_create_named(heapd_client *client, const char *name,
+                              const heapd_space_options *options, heapd_space **space)
+{
+    Heapd__CreateSpace create = HEAPD__CREATE_SPACE__INIT;
+    heapd_heap *heap = NULL;
+    uint32_t id = 0;
+    int error = options->heap ? heapd_open(client, options->heap, 0, NULL, &heap)
+                              : own_heap_open(client, name, options, &heap);
+
+    if (error)
+        return error;
+    create.heap = heap->handle;
+    create.name = bytes_of(name);
+    create.profile = (Heapd__Profile)options->profile;
+    create.ownerless = (options->flags & HEAPD_SPACE_OWNERLESS) != 0;
+    create.keep = (options->flags & HEAPD_SPACE_KEEP) != 0;
+    create.new_linear = (options->flags & HEAPD_SPACE_NEW_LINEAR) != 0;
+    create.budget = options->budget;
+    create.text_address = options->text.address;
+    create.text_size = options->text.size;
+    create.rodata_address = options->rodata.address;
+    create.rodata_size = options->rodata.size;
+    create.data_address = options->data.address;
+    create.data_size = options->data.size;
+    create.bss_size = options->bss_size;
+    create.stack_size = options->stack_size;
+
+    error = space_call(client, HEAPD__REQUEST__BODY_CREATE_SPACE, &create.base, &id, NULL);
+    if (error) {
+        heapd_close(heap);
+        return error;
+    }
+    return space_new(heap, id, !create.ownerless, space);
+}
+
+int heapd_space_create(heapd_client *client, const char *name, const heapd_space_options *options,
+                       heapd_space **space)
+{
+    heapd_space_options ours;
+
+    if (!name || !space)
+        return fail_missing(name ? "the place for the space" : "the name");
+    options_copy(&ours, sizeof(ours), options);
+    if (ours.flags & ~(unsigned)SPACE_FLAGS)
+        return fail(HEAPD_E_INVALID, "flags %#x are unknown", ours.flags & ~(unsigned)SPACE_FLAGS);
+
+    int error = space_create_named(client, name, &ours, space);
+    for (int number = 2;
+         error == HEAPD_E_EXISTS && (ours.flags & HEAPD_SPACE_UNIQUE) && number < MAX_NAME_TRIES;
+         number++) {
+        char numbered[2 * NAME_SIZE];
+
+        snprintf(numbered, sizeof(numbered), "%s-%d", name, number);
+        error = space_create_named(client, numbered, &ours, space);
+    }
+    return error;
+}
+
+void heapd_space_close(heapd_space *space)
+{
+    if (!space)
+        return;
+
+    heapd_client *client = space->client;
+    heapd_heap *heap = space->heap;
+    if (space->pause_ticket && !space->page->tenure.ended)
+        job_end(space, space->pause_ticket);
+    if (space->is_owner && !space->page->tenure.ended)
+        space_disown(client, space->id);
+    handle_discard(client, &space->listed);
+    heapd_close(heap);
+}
+
+int heapd_space_destroy(heapd_client *client, const char *name)
+{
+    Heapd__Path path = HEAPD__PATH__INIT;
+    struct handle *listed;
+    int error = path_parse(name, &path.name, &path.has_uid, &path.uid);
+
+    if (error || (error = client_ask(client, HEAPD__REQUEST__BODY_DESTROY_SPACE, &path.base)))
+        return error;
+    /* If this client owned it, its views must let go of memory that is now free. */
+    handles_lock(client);
+    LIST_FOREACH (listed, &client->handles, link) {
+        heapd_space *space = CONTAINER_OF(listed, heapd_space, listed);
+
+        if (listed->kind == &space_kind && space->is_owner && space->page->tenure.ended)
+            view_refresh(&space->view);
+    }
+    handles_unlock(client);
+    return 0;
+}

@@ -1,0 +1,47 @@
+/* The owner's views of its guest: the accessors' page cache, the pointer table, the arena, and the
+ * emulator's own, through hooks. They follow a private copy of the map, and need no daemon. */
+#pragma once
+
+#include <pthread.h>
+
+#include "guest/record.h"
+#include "heapd.h"
+
+enum {
+    VIEW_GROUP_PAGES = 1024
+};
+
+struct space_view {
+    struct heapd_page_cache cache;
+    const struct guest_record *record;
+    unsigned char *memory; /* backing page 0 */
+    int fd;                /* that `memory` maps, */
+    uint64_t fd_offset;    /* from here */
+
+    pthread_mutex_t lock; /* recursive, since hooks may read and write guest memory */
+    struct view_storage *storage;
+    struct guest *shown, *previous;
+    uint64_t sequence;
+    bool cached_groups[GUEST_PAGES / VIEW_GROUP_PAGES]; /* so that big changes stay cheap */
+    bool has_table;
+    uint8_t *arena;
+    heapd_hooks hooks;
+};
+
+/* The caller has set `record`, `memory`, `fd` and `fd_offset`. */
+int view_init(struct space_view *view);
+void view_deinit(struct space_view *view);
+
+/* Brings every view up to the published map. */
+int view_refresh(struct space_view *view);
+
+/* Lets the accessors reach this page directly from now on. */
+void view_cache_page(struct space_view *view, uint32_t page);
+
+/* Calls the `written` hook for every alias of these bytes of backing. */
+void view_report_write(struct space_view *view, int64_t offset, uint64_t size);
+
+void view_set_hooks(struct space_view *view, const heapd_hooks *hooks);
+uint8_t **view_table(struct space_view *view);
+int view_arena(struct space_view *view, uint8_t **arena);
+int view_mark(struct space_view *view, uint32_t first, uint32_t end, uint8_t marks, bool set);
