@@ -10,8 +10,10 @@ add_custom_target(fuzzers)
 
 function(heapd_register_test name labels)
     add_test(NAME ${name} COMMAND ${ARGN})
-    set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 400 SKIP_RETURN_CODE 77
-        ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+    set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 400 SKIP_RETURN_CODE 77)
+    set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION
+        PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+        PYTHONPATH=path_list_append:${PROJECT_SOURCE_DIR}/tests/support)
     set_property(TEST ${name} PROPERTY ENVIRONMENT
         HEAPD_SOURCE_DIR=${PROJECT_SOURCE_DIR} HEAPD_BUILD_DIR=${PROJECT_BINARY_DIR}
         # A test that forgets its private daemon must not reach the machine's.
@@ -20,12 +22,13 @@ function(heapd_register_test name labels)
 endfunction()
 
 # heapd_add_test(NAME SOURCE... [LIBRARIES ...] [NEEDS target...] [LABELS ...])
-# The Check program test_NAME. NEEDS names the programs that it runs.
+# The Check program test_NAME, with the library and tests/support. NEEDS names the programs that it
+# runs.
 # Labels: `threads` also runs under TSan, and `plain` does not run under ASan.
 function(heapd_add_test name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;NEEDS;LABELS")
     add_executable(test_${name} ${arg_UNPARSED_ARGUMENTS})
-    target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} test_support PkgConfig::CHECK)
+    target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} test_fixture PkgConfig::CHECK)
     add_dependencies(test_${name} test_manager ${arg_NEEDS})
     heapd_register_test(${name} "${arg_LABELS}" test_${name})
     if(threads IN_LIST arg_LABELS)

@@ -10,7 +10,8 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_library(MIMALLOC_PATH mimalloc REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
-add_executable(bench EXCLUDE_FROM_ALL ${sources})
+# The fixture is compiled again, since the benchmarks use the shared library.
+add_executable(bench EXCLUDE_FROM_ALL ${sources} ../support/fixture.c ../support/guest.c)
 target_compile_definitions(bench PRIVATE MIMALLOC_PATH="${MIMALLOC_PATH}" BOOST_DISABLE_ASSERTS)
 target_link_libraries(bench PRIVATE heapd_shared test_support Boost::headers PkgConfig::JANSSON
                       Threads::Threads m)

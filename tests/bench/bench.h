@@ -1,22 +1,37 @@
 /* The groups of benchmarks, and the fixtures that they share. */
 #pragma once
 
-#include <heapd.h>
-
 #include "tests/bench/measure.h"
 #include "tests/bench/report.h"
-#include "tests/support/daemon.h"
+#include "tests/support/fixture.h"
 
-void bench_race(void);
-void bench_socket(void);
-void bench_polling(void);
-void bench_scale(void);
-void bench_memory(void);
-void bench_soak(void);
-void bench_guest(void);
-void bench_tools(void);
-void bench_calls(void);
-void bench_commands(void);
+struct bench_group {
+    int place; /* groups run and are listed in this order */
+    const char *name, *title;
+    void (*measure)(void);
+    enum {
+        JUDGED,
+        TIMED,
+        ON_REQUEST /* judged, but it takes long */
+    } kind;
+};
+
+/* Opens the function that measures a group, and registers it:
+ *
+ *     BENCH_GROUP(40, scale, JUDGED, "A million blocks and a thousand clients")
+ *     {
+ *         report_limit(...);
+ *     }
+ */
+#define BENCH_GROUP(place, name, kind, title)                                                      \
+    static void name##_group_measure(void);                                                        \
+    __attribute__((constructor)) static void name##_group_register(void)                           \
+    {                                                                                              \
+        bench_register((struct bench_group){place, #name, title, name##_group_measure, kind});     \
+    }                                                                                              \
+    static void name##_group_measure(void)
+
+void bench_register(struct bench_group group);
 
 /* False if the group was named as GROUP:PREFIX, and `name` does not start with the prefix. */
 bool bench_wants(const char *name);
@@ -25,17 +40,13 @@ enum {
     MILLION = 1000000
 };
 
-#define LARGE_QUOTA ((uint64_t)1024 * MIB)
+#define LARGE_QUOTA MIB(1024)
 
 /* A private daemon with a descriptor store, which later clients and programs use. NULL gives the
  * default settings. */
 struct test_daemon *bench_daemon_start(const char *config);
 void bench_daemon_use(const struct test_daemon *daemon);
 
-/* A quota of 0 is the default. */
-heapd_client *bench_connect(uint64_t quota);
-heapd_heap *bench_open(heapd_client *client, const char *name);
-heapd_status bench_status(heapd_client *client);
 heapd_heap_info bench_heap_info(heapd_client *client, const char *name);
 /* Leaves small live blocks in the heap: private ones from a lease, or shared ones by request. */
 void bench_fill(heapd_heap *heap, size_t count, bool by_request);
@@ -73,6 +84,5 @@ struct throughput bench_load(const struct test_daemon *daemon, const struct load
 
 /* Bytes that the daemon holds in private memory and in memfds, apart from the contents of heaps. */
 double bench_daemon_bytes(const struct test_daemon *daemon, heapd_client *client);
-size_t bench_daemon_descriptors(const struct test_daemon *daemon);
 /* Waits until what is free now has gone back to the kernel. */
 void bench_await_decay(heapd_client *client);

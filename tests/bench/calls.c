@@ -28,16 +28,16 @@ static void block_drop(void *block)
 
 static void report_handles(void)
 {
-    heapd_client *other = bench_connect(0);
+    heapd_client *other = client_new();
     heapd_listing *listing = NULL;
 
-    REPORT("connect, disconnect", heapd_disconnect(bench_connect(0)));
-    REPORT("open a heap, close", heapd_close(bench_open(other, "calls")));
-    REPORT("create a heap, close", heapd_close(bench_open(other, "new")));
-    REPORT("open a heap, first malloc, close", heapd_heap *opened = bench_open(other, "calls");
+    REPORT("connect, disconnect", heapd_disconnect(client_new()));
+    REPORT("open a heap, close", heapd_close(must_open(other, "calls", 0)));
+    REPORT("create a heap, close", heapd_close(must_open(other, "new", 0)));
+    REPORT("open a heap, first malloc, close", heapd_heap *opened = must_open(other, "calls", 0);
            bench_fill(opened, 1, false); heapd_close(opened));
     REPORT("sync", MUST(heapd_sync(client) == 0));
-    REPORT("status", bench_status(client));
+    REPORT("status", status_of(client));
     REPORT("list", MUST(heapd_list(client, &listing) == 0); free(listing));
     REPORT("chmod", MUST(heapd_chmod(client, "calls", 0600) == 0));
     heapd_disconnect(other);
@@ -65,7 +65,7 @@ static void report_blocks(const char *name, size_t size)
     REPORT(label("aligned to 64 B, free: %s", name),
            block_drop(heapd_aligned_alloc(heap, 64, size)));
     REPORT(label("aligned to 2 MiB, free: %s", name),
-           block_drop(heapd_aligned_alloc(heap, 2 * MIB, size)));
+           block_drop(heapd_aligned_alloc(heap, MIB(2), size)));
     REPORT(label("realloc in 20 steps, free: %s", name), block_grow(size, size / 20));
     REPORT(label("allocate and free by request: %s", name),
            MUST(heapd_ref_alloc(heap, size, 0, false, &block) == 0 &&
@@ -99,7 +99,7 @@ static void report_names(const char *among, size_t count)
 /* Notes the time at which it holds each new frame. */
 static _Noreturn void consumer_run(_Atomic uint64_t *held_ns)
 {
-    heapd_heap *own = bench_open(bench_connect(0), "calls");
+    heapd_heap *own = must_open(client_new(), "calls", 0);
     heapd_watch *watch = NULL;
     heapd_ref ref = 0;
 
@@ -140,7 +140,7 @@ static void report_frames(void)
 
 static void report_spaces(void)
 {
-    heapd_client *other = bench_connect(0);
+    heapd_client *other = client_new();
     struct full_guest guest = bench_full_guest(other, "full", 0);
     heapd_mapping *mappings = NULL;
     heapd_space *tool = NULL;
@@ -154,16 +154,16 @@ static void report_spaces(void)
     REPORT("its maps", MUST(heapd_space_maps(tool, &mappings, &count) == 0); free(mappings));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         REPORT(label("a tool's heapd_write: %s", sizes[i].name),
-               MUST(heapd_write(tool, guest.address, guest.host + 32 * MIB, sizes[i].bytes) == 0));
+               MUST(heapd_write(tool, guest.address, guest.host + MIB(32), sizes[i].bytes) == 0));
     heapd_disconnect(other);
 }
 
-void bench_calls(void)
+BENCH_GROUP(80, calls, TIMED, "Other calls")
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
 
-    client = bench_connect(0);
-    heap = bench_open(client, "calls");
+    client = client_new();
+    heap = must_open(client, "calls", 0);
     report_handles();
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         report_blocks(sizes[i].name, sizes[i].bytes);

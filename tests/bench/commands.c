@@ -51,16 +51,16 @@ static double line_time(const char *line, int output)
     return elapsed;
 }
 
-void bench_commands(void)
+BENCH_GROUP(90, commands, TIMED, "heapctl, from start to exit")
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
-    heapd_client *client = bench_connect(LARGE_QUOTA);
+    heapd_client *client = client_with_quota(LARGE_QUOTA);
     int output = open("/dev/null", O_WRONLY | O_CLOEXEC);
     int home = open(".", O_PATH | O_CLOEXEC);
 
     MUST(output >= 0 && home >= 0 && chdir(daemon->folder) == 0);
-    bench_fill(bench_open(client, "thousand"), 1000, false);
-    bench_fill(bench_open(client, "million"), MILLION, false);
+    bench_fill(must_open(client, "thousand", 0), 1000, false);
+    bench_fill(must_open(client, "million", 0), MILLION, false);
     bench_space_create(client, "empty", HEAPD_PROFILE_HLE, HEAPD_SPACE_OWNERLESS);
     bench_full_guest(client, "full", HEAPD_SPACE_OWNERLESS);
     for (size_t i = 0; i < COUNT_OF(lines); i++)

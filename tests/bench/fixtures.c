@@ -7,41 +7,13 @@
 
 struct test_daemon *bench_daemon_start(const char *config)
 {
-    struct test_daemon *daemon = test_daemon_start(
-        &(struct test_daemon_options){.config = config, .store_size = TEST_STORE_SIZE});
-
-    bench_daemon_use(daemon);
-    return daemon;
+    server_start((struct test_daemon_options){.config = config, .store_size = TEST_STORE_SIZE});
+    return server;
 }
 
 void bench_daemon_use(const struct test_daemon *daemon)
 {
     MUST(setenv("HEAPD_SOCKET", daemon->socket, true) == 0);
-}
-
-heapd_client *bench_connect(uint64_t quota)
-{
-    heapd_client_options options = {.struct_size = sizeof options, .quota = quota};
-    heapd_client *client = NULL;
-
-    MUST(heapd_connect(NULL, &options, &client) == 0);
-    return client;
-}
-
-heapd_heap *bench_open(heapd_client *client, const char *name)
-{
-    heapd_heap *heap = NULL;
-
-    MUST(heapd_open(client, name, HEAPD_CREATE, NULL, &heap) == 0);
-    return heap;
-}
-
-heapd_status bench_status(heapd_client *client)
-{
-    heapd_status status = {.struct_size = sizeof status};
-
-    MUST(heapd_get_status(client, &status) == 0);
-    return status;
 }
 
 heapd_heap_info bench_heap_info(heapd_client *client, const char *name)
@@ -99,7 +71,7 @@ struct full_guest bench_full_guest(heapd_client *client, const char *name, uint3
     size_t count = 0;
 
     guest.space = bench_space_create(client, name, HEAPD_PROFILE_OLD3DS, flags);
-    MUST(heapd_get_commit(guest.space, &limit, &used) == 0 && limit == 64 * MIB);
+    MUST(heapd_get_commit(guest.space, &limit, &used) == 0 && limit == MIB(64));
     guest.size = (uint32_t)(limit - used);
     bench_control(guest.space, HEAPD_OP_ALLOC, guest.address, guest.size, 3);
     MUST(heapd_space_maps(guest.space, &mappings, &count) == 0);

@@ -15,15 +15,6 @@ static glob_t descriptors_list(const struct test_daemon *daemon)
     return found;
 }
 
-size_t bench_daemon_descriptors(const struct test_daemon *daemon)
-{
-    glob_t found = descriptors_list(daemon);
-    size_t count = found.gl_pathc;
-
-    globfree(&found);
-    return count;
-}
-
 static double memfd_bytes(const struct test_daemon *daemon)
 {
     glob_t found = descriptors_list(daemon);
@@ -55,5 +46,5 @@ double bench_daemon_bytes(const struct test_daemon *daemon, heapd_client *client
 /* Leases go cold in up to two periods, and their pages may need one more. */
 void bench_await_decay(heapd_client *client)
 {
-    measure_sleep(3 * (double)bench_status(client).decay_ms / 1000 + 0.2);
+    measure_sleep(3 * (double)status_of(client).decay_ms / 1000 + 0.2);
 }

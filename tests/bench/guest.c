@@ -9,7 +9,7 @@
 enum {
     ADDRESSES = 1 << 16,
     FRAGMENTS = 4096,
-    LARGE_READ = 32 * MIB
+    LARGE_READ = MIB(32)
 };
 
 static uint32_t addresses[ADDRESSES];
@@ -77,13 +77,13 @@ static void remote_read_word(size_t offset)
 
 static void report_tool_reads(const struct full_guest *guest)
 {
-    heapd_client *client = bench_connect(0);
+    heapd_client *client = client_new();
     unsigned char *out = malloc(LARGE_READ);
     heapd_space *tool = NULL;
     uint32_t value;
 
     MUST(out && heapd_space_attach(client, "full", HEAPD_READ_ONLY, &tool) == 0);
-    addresses_draw(guest->address, 256 * KIB);
+    addresses_draw(guest->address, KIB(256));
     report_duel(
         "a tool's 4-byte heapd_read", "process_vm_readv",
         DUEL(TIME_EACH(MUST(heapd_read(tool, addresses[repeat % ADDRESSES], &value, 4) == 0)),
@@ -125,14 +125,14 @@ static void allocate_and_free(heapd_space *space, uint32_t size)
                   size, 0);
 }
 
-void bench_guest(void)
+BENCH_GROUP(60, guest, JUDGED, "Guest memory")
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
-    heapd_client *client = bench_connect(0);
+    heapd_client *client = client_new();
     struct full_guest guest = bench_full_guest(client, "full", 0);
 
     remote_start();
-    report_loads(&guest, "256 KiB", 256 * KIB);
+    report_loads(&guest, "256 KiB", KIB(256));
     report_loads(&guest, "64 MiB", guest.size);
     report_tool_reads(&guest);
     heapd_space_close(guest.space);
@@ -141,7 +141,7 @@ void bench_guest(void)
     heapd_space *space = bench_space_create(client, "empty", HEAPD_PROFILE_OLD3DS, 0);
 
     report_duel("ALLOC and FREE of 32 MiB, untouched", "the same of one page",
-                DUEL(TIME_EACH(allocate_and_free(space, 32 * MIB)),
+                DUEL(TIME_EACH(allocate_and_free(space, MIB(32))),
                      TIME_EACH(allocate_and_free(space, HEAPD_PAGE_SIZE))),
                 AT_MOST(2));
     process_kill(remote);

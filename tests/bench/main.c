@@ -2,59 +2,53 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "tests/bench/bench.h"
 
-static const struct group {
-    const char *name, *title;
-    void (*run)(void);
-    enum {
-        JUDGED,
-        TIMED,
-        ON_REQUEST /* judged, but it takes long */
-    } kind;
-} groups[] = {
-    {"race", "Allocators: one allocate and one free, all workers together", bench_race, JUDGED},
-    {"socket", "The socket, with each server's CPU time for an operation", bench_socket, JUDGED},
-    {"polling", "What polling costs", bench_polling, JUDGED},
-    {"scale", "A million blocks and a thousand clients", bench_scale, JUDGED},
-    {"memory", "Memory after churn", bench_memory, JUDGED},
-    {"guest", "Guest memory", bench_guest, JUDGED},
-    {"tools", "Frames, checkpoints and scans of a full 64 MiB guest", bench_tools, JUDGED},
-    {"calls", "Other calls", bench_calls, TIMED},
-    {"commands", "heapctl, from start to exit", bench_commands, TIMED},
-    {"soak", "Growth over ten minutes of mixed load", bench_soak, ON_REQUEST},
+enum {
+    MAX_GROUPS = 64
 };
 
+static struct bench_group groups[MAX_GROUPS];
+static size_t group_count;
 static const char *wanted_prefix = "";
+
+void bench_register(struct bench_group group)
+{
+    size_t index = group_count++;
+
+    REQUIRE(index < MAX_GROUPS);
+    for (; index > 0 && groups[index - 1].place > group.place; index--)
+        groups[index] = groups[index - 1];
+    groups[index] = group;
+}
 
 bool bench_wants(const char *name)
 {
     return strncmp(name, wanted_prefix, strlen(wanted_prefix)) == 0;
 }
 
-static const struct group *group_find(const char *argument)
+static const struct bench_group *group_find(const char *argument)
 {
     size_t length = strcspn(argument, ":");
 
-    for (size_t i = 0; i < COUNT_OF(groups); i++)
+    for (size_t i = 0; i < group_count; i++)
         if (strlen(groups[i].name) == length && strncmp(groups[i].name, argument, length) == 0)
             return &groups[i];
     return NULL;
 }
 
 /* In a process of its own, so that it inherits no memory from another group. */
-static bool group_run(const char *argument)
+static bool group_measure(const char *argument)
 {
-    const struct group *group = group_find(argument);
+    const struct bench_group *group = group_find(argument);
     const char *colon = strchr(argument, ':');
     pid_t child = process_fork();
 
     if (child == 0) {
         wanted_prefix = colon ? colon + 1 : "";
         report_table(group->title, group->kind != TIMED);
-        group->run();
+        group->measure();
         report_summary();
         exit(0);
     }
@@ -64,7 +58,7 @@ static bool group_run(const char *argument)
 static void usage_print(FILE *out)
 {
     fprintf(out, "Usage: bench [GROUP...]\n\n");
-    for (size_t i = 0; i < COUNT_OF(groups); i++)
+    for (size_t i = 0; i < group_count; i++)
         fprintf(out, "  %-9s %s%s\n", groups[i].name, groups[i].title,
                 groups[i].kind == ON_REQUEST ? " (only if named)" : "");
     fprintf(out, "\nrace:churn runs one workload of the race.\n");
@@ -72,7 +66,6 @@ static void usage_print(FILE *out)
 
 int main(int argc, char **argv)
 {
-    struct rlimit files;
     bool all_ran = true;
 
     for (int i = 1; i < argc; i++) {
@@ -83,14 +76,12 @@ int main(int argc, char **argv)
             return help ? 0 : 2;
         }
     }
-    MUST(getrlimit(RLIMIT_NOFILE, &files) == 0);
-    files.rlim_cur = files.rlim_max;
-    MUST(setrlimit(RLIMIT_NOFILE, &files) == 0);
+    process_raise_descriptor_limit();
 
     for (int i = 1; i < argc; i++)
-        all_ran &= group_run(argv[i]);
-    for (size_t i = 0; argc == 1 && i < COUNT_OF(groups); i++)
+        all_ran &= group_measure(argv[i]);
+    for (size_t i = 0; argc == 1 && i < group_count; i++)
         if (groups[i].kind != ON_REQUEST)
-            all_ran &= group_run(groups[i].name);
+            all_ran &= group_measure(groups[i].name);
     return all_ran ? 0 : 1;
 }

@@ -9,11 +9,6 @@
 #include "tests/support/process.h"
 #include "tests/support/support.h"
 
-enum {
-    KIB = 1024,
-    MIB = 1024 * KIB
-};
-
 /* Each figure is the median of this many rounds, and rivals take turns within a round. */
 enum {
     ROUNDS = 5

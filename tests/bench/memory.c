@@ -9,9 +9,9 @@ static const struct churn {
     const char *name, *sizes;
     uint32_t blocks, min_size, max_size, replacements;
 } churns[] = {
-    {"small", "100,000 blocks of 16 B to 1 KiB", 100000, 16, KIB, 2000000},
-    {"medium", "10,000 blocks of 16 B to 16 KiB", 10000, 16, 16 * KIB, 1000000},
-    {"large", "100 blocks of 16 KiB to 1 MiB", 100, 16 * KIB, MIB, 10000},
+    {"small", "100,000 blocks of 16 B to 1 KiB", 100000, 16, KIB(1), 2000000},
+    {"medium", "10,000 blocks of 16 B to 16 KiB", 10000, 16, KIB(16), 1000000},
+    {"large", "100 blocks of 16 KiB to 1 MiB", 100, KIB(16), MIB(1), 10000},
 };
 
 /* Every byte is written, so that all the pages of every block have been resident. */
@@ -32,15 +32,15 @@ static void churn_run(heapd_heap *heap, const struct churn *churn, uint64_t seed
     free(blocks);
 }
 
-void bench_memory(void)
+BENCH_GROUP(50, memory, JUDGED, "Memory after churn")
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
     heapd_client *clients[COUNT_OF(churns)];
     heapd_heap *heaps[COUNT_OF(churns)];
 
     for (size_t i = 0; i < COUNT_OF(churns); i++) {
-        clients[i] = bench_connect(0);
-        heaps[i] = bench_open(clients[i], churns[i].name);
+        clients[i] = client_new();
+        heaps[i] = must_open(clients[i], churns[i].name, 0);
         churn_run(heaps[i], &churns[i], i + 1);
     }
     bench_await_decay(clients[0]);
@@ -66,8 +66,8 @@ void bench_memory(void)
 static _Noreturn void soak_visit(uint64_t visit)
 {
     struct churn churn = churns[visit % COUNT_OF(churns)];
-    heapd_client *client = bench_connect(0);
-    heapd_heap *heap = bench_open(client, "soak");
+    heapd_client *client = client_new();
+    heapd_heap *heap = must_open(client, "soak", 0);
     heapd_space *space =
         bench_space_create(client, "soak-guest", HEAPD_PROFILE_HLE, HEAPD_SPACE_UNIQUE);
     heapd_watch *watch = NULL;
@@ -76,9 +76,9 @@ static _Noreturn void soak_visit(uint64_t visit)
     churn.replacements /= 50;
     MUST(heapd_watch_names(heap, NULL, &watch) == 0);
     churn_run(heap, &churn, visit);
-    MUST(heapd_publish(heap, "latest", heapd_malloc(heap, MIB)));
+    MUST(heapd_publish(heap, "latest", heapd_malloc(heap, MIB(1))));
     MUST(heapd_lookup(heap, "latest", &ref, NULL, NULL) == 0);
-    MUST(heapd_store32(space, bench_control(space, HEAPD_OP_ALLOC, 0, MIB, 3), 1) == 0);
+    MUST(heapd_store32(space, bench_control(space, HEAPD_OP_ALLOC, 0, MIB(1), 3), 1) == 0);
     MUST(heapd_validate(heap) == 0);
     if (visit % 2)
         heapd_disconnect(client);
@@ -101,20 +101,21 @@ static struct footprint soak_for(double seconds, const struct test_daemon *daemo
         if (child == 0)
             soak_visit(visits);
         for (uint64_t random = visits, i = 0; i < 1000; i++)
-            MUST(heapd_free(heap, heapd_malloc(heap, random_log_uniform(&random, 16, MIB))) == 0);
+            MUST(heapd_free(heap, heapd_malloc(heap, random_log_uniform(&random, 16, MIB(1)))) ==
+                 0);
         MUST(process_wait(child) == 0);
     }
     bench_await_decay(client);
     return (struct footprint){bench_daemon_bytes(daemon, client),
                               (double)bench_heap_info(client, "soak").resident,
-                              (double)bench_daemon_descriptors(daemon)};
+                              (double)process_descriptors(daemon->pid)};
 }
 
-void bench_soak(void)
+BENCH_GROUP(100, soak, ON_REQUEST, "Growth over ten minutes of mixed load")
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
-    heapd_client *client = bench_connect(0);
-    heapd_heap *heap = bench_open(client, "soak");
+    heapd_client *client = client_new();
+    heapd_heap *heap = must_open(client, "soak", 0);
     struct footprint early = soak_for(60, daemon, client, heap);
     struct footprint late = soak_for(540, daemon, client, heap);
 

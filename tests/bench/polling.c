@@ -11,8 +11,8 @@
 static void report_sixty_calls_a_second(void)
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
-    heapd_client *client = bench_connect(0);
-    heapd_heap *heap = bench_open(client, "calm");
+    heapd_client *client = client_new();
+    heapd_heap *heap = must_open(client, "calm", 0);
     double daemon_before = measure_cpu_time(daemon->pid);
     double client_before = measure_cpu_time(getpid());
     double elapsed = TIME_ONCE(for (int call = 0; call < 120; call++) {
@@ -54,8 +54,8 @@ static double call_time(const struct side *side)
     };
 
     side_use(side);
-    heapd_client *client = bench_connect(0);
-    heapd_heap *heap = bench_open(client, "calls");
+    heapd_client *client = client_new();
+    heapd_heap *heap = must_open(client, "calls", 0);
     double elapsed = TIME_ONCE(bench_fill(heap, CALLS, true));
 
     heapd_disconnect(client);
@@ -85,7 +85,7 @@ static void report_one_core(void)
     test_daemon_free(off.daemon);
 }
 
-void bench_polling(void)
+BENCH_GROUP(30, polling, JUDGED, "What polling costs")
 {
     cpu_set_t all;
     cpu_set_t one;

@@ -32,12 +32,12 @@ static const struct event {
     double targets[COUNT_OF(formations)];
 } events[] = {
     {{"pair", PAIR, 1, 64, 64, false}, {8, 20, 20, 20}},
-    {{"churn", REPLACE, 4096, 16, 16 * KIB, true}, {20, 20, 20, 20}},
+    {{"churn", REPLACE, 4096, 16, KIB(16), true}, {20, 20, 20, 20}},
     {{"many", REPLACE, 200000, 16, 256, false}, {8, 20, 20, 20}},
     {{"burst", BURST, 30000, 16, 256, false}, {6, 20, 20, 20}},
-    {{"large, log-uniform", REPLACE, 100, 16 * KIB, MIB, true}, {2, 2, 2, 0}},
+    {{"large, log-uniform", REPLACE, 100, KIB(16), MIB(1), true}, {2, 2, 2, 0}},
     /* A hundred of these would now and then pass a client's 64 MiB. */
-    {{"large, uniform", REPLACE, 90, 16 * KIB, MIB, false}, {2, 2, 2, 0}},
+    {{"large, uniform", REPLACE, 90, KIB(16), MIB(1), false}, {2, 2, 2, 0}},
     {{"handoff", HANDOFF, 2 * PARCEL *PARCELS, 64, 64, false}, {0, 3, 3, 0}},
 };
 
@@ -88,8 +88,8 @@ static _Noreturn void process_serve(struct team *team, unsigned process)
                             .block_count = team->workload->blocks / threads};
 
     if (team->allocator == HEAPD) {
-        worker.client = bench_connect(0);
-        worker.heap = bench_open(worker.client, "race");
+        worker.client = client_new();
+        worker.heap = must_open(worker.client, "race", 0);
     }
     /* Boost wanders over its whole segment: spare it the page faults of a young process. */
     if (team->allocator == BOOST)
@@ -140,7 +140,7 @@ static size_t segment_size(const struct workload *workload, const struct formati
 {
     size_t mean = (workload->min_size + workload->max_size) / 2 + 32;
 
-    return (mean * workload->blocks * formation->processes * 3 / 2 / MIB + 16) * MIB;
+    return (mean * workload->blocks * formation->processes * 3 / 2 / MIB(1) + 16) * MIB(1);
 }
 
 static struct team *team_new(const struct workload *workload, const struct formation *formation,
@@ -213,7 +213,7 @@ static void event_run(const struct event *event)
         const char *work = label("%s; %s", workload->name, formation->name);
         /* mimalloc's blocks cannot leave their process. */
         bool with_mimalloc = !handoff || formation->processes == 1;
-        bool judged_by_mimalloc = i == 0 && workload->max_size < MIB;
+        bool judged_by_mimalloc = i == 0 && workload->max_size < MIB(1);
         double medians[ALLOCATORS];
 
         heat_run(workload, formation, with_mimalloc ? ALLOCATORS : MIMALLOC, medians);
@@ -225,7 +225,7 @@ static void event_run(const struct event *event)
     }
 }
 
-void bench_race(void)
+BENCH_GROUP(10, race, JUDGED, "Allocators: one allocate and one free, all workers together")
 {
     workload_load_mimalloc();
     for (size_t i = 0; i < COUNT_OF(events); i++)

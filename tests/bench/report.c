@@ -33,7 +33,7 @@ static void figure_print(struct figure figure)
         scaled_print(figure.value, 1000, (const char *[]){"/s", " k/s", " M/s", " G/s"});
         break;
     case BYTES:
-        scaled_print(figure.value, KIB, (const char *[]){" B", " KiB", " MiB", " GiB"});
+        scaled_print(figure.value, 1024, (const char *[]){" B", " KiB", " MiB", " GiB"});
         break;
     case CPU_SHARE:
         number_print(figure.value * 100, "% of a CPU");

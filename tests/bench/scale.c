@@ -13,7 +13,6 @@ enum {
     SNAPSHOT_ROOM = MILLION + MILLION / 8
 };
 
-static struct test_daemon *server;
 static heapd_client *client;
 static heapd_snapshot_block *snapshot_blocks;
 
@@ -27,10 +26,10 @@ static pid_t probe_start(void)
     pid_t child = process_fork();
 
     if (child == 0) {
-        heapd_client *own = bench_connect(0);
+        heapd_client *own = client_new();
 
         for (;; probe->replies++) {
-            uint64_t waited = (uint64_t)(TIME_ONCE(bench_status(own)) * 1e9);
+            uint64_t waited = (uint64_t)(TIME_ONCE(status_of(own)) * 1e9);
 
             if (waited > probe->longest_ns)
                 probe->longest_ns = waited;
@@ -72,16 +71,16 @@ static void snapshot_take(heapd_heap *heap, uint64_t live_blocks)
 static double recovery_time(void)
 {
     test_daemon_kill(server);
-    return TIME_ONCE(test_daemon_launch(server); bench_status(client);
+    return TIME_ONCE(test_daemon_launch(server); status_of(client);
                      MUST(test_daemon_wait_ready(server)));
 }
 
 static void report_million(const char *kind, bool by_request)
 {
-    heapd_client *creator = bench_connect(LARGE_QUOTA);
-    heapd_heap *small = bench_open(creator, "small");
-    heapd_heap *large = bench_open(creator, "large");
-    heapd_heap *kept = bench_open(client, "large");
+    heapd_client *creator = client_with_quota(LARGE_QUOTA);
+    heapd_heap *small = must_open(creator, "small", 0);
+    heapd_heap *large = must_open(creator, "large", 0);
+    heapd_heap *kept = must_open(client, "large", 0);
 
     bench_fill(small, MILLION / 10, by_request);
     double before = bench_daemon_bytes(server, client);
@@ -106,20 +105,20 @@ static void report_million(const char *kind, bool by_request)
 
 static void report_large_requests(void)
 {
-    heapd_client *own = bench_connect(LARGE_QUOTA);
-    heapd_heap *heap = bench_open(own, "big");
+    heapd_client *own = client_with_quota(LARGE_QUOTA);
+    heapd_heap *heap = must_open(own, "big", 0);
     heapd_checkpoint *checkpoint = NULL;
     heapd_block block;
 
-    MUST(heapd_ref_alloc(heap, 31 * MIB, 0, false, &block) == 0);
-    memset(heapd_resolve(heap, block.ref), 1, 31 * MIB);
+    MUST(heapd_ref_alloc(heap, MIB(31), 0, false, &block) == 0);
+    memset(heapd_resolve(heap, block.ref), 1, MIB(31));
     bench_fill(heap, 1, true);
     REPORT_STALL("realloc by request that moves 31 MiB",
-                 MUST(heapd_ref_realloc(heap, block.ref, 60 * MIB, &block) == 0));
-    memset(heapd_resolve(heap, block.ref), 1, 60 * MIB);
+                 MUST(heapd_ref_realloc(heap, block.ref, MIB(60), &block) == 0));
+    memset(heapd_resolve(heap, block.ref), 1, MIB(60));
     MUST(heapd_ref_free(heap, block.ref) == 0);
     REPORT_STALL("60 MiB zeroed by request, over used pages",
-                 MUST(heapd_ref_alloc(heap, 60 * MIB, 0, true, &block) == 0));
+                 MUST(heapd_ref_alloc(heap, MIB(60), 0, true, &block) == 0));
     REPORT_STALL("destroy of that heap", heapd_close(heap); MUST(heapd_destroy(own, "big") == 0));
 
     struct full_guest guest = bench_full_guest(own, "guest", HEAPD_SPACE_OWNERLESS);
@@ -141,7 +140,7 @@ static double reclaim_time(size_t blocks)
     pid_t child = process_fork();
 
     if (child == 0) {
-        bench_fill(bench_open(bench_connect(0), "victim"), blocks, false);
+        bench_fill(must_open(client_new(), "victim", 0), blocks, false);
         *filled = true;
         pause();
     }
@@ -157,7 +156,7 @@ static double reclaim_time(size_t blocks)
 
 static void report_reclaim(void)
 {
-    heapd_heap *heap = bench_open(client, "victim");
+    heapd_heap *heap = must_open(client, "victim", 0);
 
     report_limit("reclaim after kill -9 of a client with 1,000 blocks",
                  TIME(MEDIAN_OF(reclaim_time(1000))), 0.1);
@@ -176,15 +175,15 @@ static void report_thousand_clients(void)
     double before = bench_daemon_bytes(server, client);
 
     for (size_t i = 0; i < CLIENTS; i++) {
-        clients[i] = bench_connect(0);
-        heaps[i] = bench_open(clients[i], "crowd");
+        clients[i] = client_new();
+        heaps[i] = must_open(clients[i], "crowd", 0);
     }
     report_limit("the daemon's memory for each of 1,000 idle clients with a heap open",
-                 FIGURE((bench_daemon_bytes(server, client) - before) / CLIENTS, BYTES), 32 * KIB);
+                 FIGURE((bench_daemon_bytes(server, client) - before) / CLIENTS, BYTES), KIB(32));
     for (size_t i = 0; i < CLIENTS; i++)
         bench_fill(heaps[i], 100, false);
     report_limit("the same, once each has allocated 100 blocks",
-                 FIGURE((bench_daemon_bytes(server, client) - before) / CLIENTS, BYTES), 32 * KIB);
+                 FIGURE((bench_daemon_bytes(server, client) - before) / CLIENTS, BYTES), KIB(32));
     REPORT_STALL("list of them", MUST(heapd_list(client, &listing) == 0));
     free(listing);
     report_figure("recovery with them", TIME(recovery_time()));
@@ -197,11 +196,11 @@ static void part_run(const char *name, void (*part)(void))
 {
     if (!bench_wants(name))
         return;
-    server = bench_daemon_start(NULL);
-    client = bench_connect(0);
+    bench_daemon_start(NULL);
+    client = client_new();
     part();
     heapd_disconnect(client);
-    test_daemon_free(server);
+    server_stop();
 }
 
 static void report_million_leased(void)
@@ -214,7 +213,7 @@ static void report_million_shared(void)
     report_million("shared", true);
 }
 
-void bench_scale(void)
+BENCH_GROUP(40, scale, JUDGED, "A million blocks and a thousand clients")
 {
     probe = measure_shared(sizeof *probe);
     snapshot_blocks = measure_shared(SNAPSHOT_ROOM * sizeof *snapshot_blocks);

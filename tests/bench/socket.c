@@ -127,7 +127,7 @@ static void heat_run(const struct heat *heat, const struct test_daemon *daemon,
                      samples_figure(&theirs), AT_LEAST(heat->rows[i].target));
 }
 
-void bench_socket(void)
+BENCH_GROUP(20, socket, JUDGED, "The socket, with each server's CPU time for an operation")
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
     struct redis redis = redis_start();

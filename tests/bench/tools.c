@@ -68,7 +68,7 @@ static void report_ring(heapd_space *space, const char *who)
     heapd_rewind *ring = NULL;
 
     changes_wander = false;
-    MUST(heapd_rewind_create(space, 128 * MIB, &ring) == 0);
+    MUST(heapd_rewind_create(space, MIB(128), &ring) == 0);
     report_figure(label("%s first checkpoint", who), TIME(push_time(ring)));
     report_duel(label("%s checkpoint of 1,500 changed pages, into new memory", who),
                 "memcpy of the guest", DUEL(push_time(ring), memcpy_time()), AT_MOST(1.2));
@@ -104,7 +104,7 @@ static void *emulator_run(void *unused)
 
 static void report_tool_on_running_guest(void)
 {
-    heapd_client *client = bench_connect(0);
+    heapd_client *client = client_new();
     heapd_space *tool = NULL;
     uint32_t value = 0;
     heapd_access read = {HEAPD_ACCESS_READ, guest.address, sizeof value, &value};
@@ -211,10 +211,10 @@ static void report_scans(const struct test_daemon *daemon)
     free(scan_state);
 }
 
-void bench_tools(void)
+BENCH_GROUP(70, tools, JUDGED, "Frames, checkpoints and scans of a full 64 MiB guest")
 {
     struct test_daemon *daemon = bench_daemon_start(NULL);
-    heapd_client *client = bench_connect(0);
+    heapd_client *client = client_new();
 
     guest = bench_full_guest(client, "full", 0);
     /* A fork would make it copy-on-write, and the next memcpy ten times too slow. */

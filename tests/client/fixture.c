@@ -1,9 +1,8 @@
-/* The daemon, client and heap that the library's tests start with. */
+/* The client and heap that the library's tests start with. */
 #include "tests/client/fixture.h"
 
 #include <pthread.h>
 
-struct test_daemon *server;
 heapd_client *client;
 heapd_heap *heap;
 
@@ -11,7 +10,7 @@ static heapd_client *peers[64];
 
 static void fixture_start(const char *config)
 {
-    server = test_daemon_start(&(struct test_daemon_options){.config = config});
+    server_start((struct test_daemon_options){.config = config});
 
     struct peer first = peer_open(HEAP, HEAPD_CREATE);
     client = first.client;
@@ -35,7 +34,7 @@ void fixture_teardown(void)
         test_fail("%s", heapd_last_message());
     for (size_t i = 0; i < COUNT_OF(peers); i++)
         peer_end((struct peer){peers[i], NULL});
-    test_daemon_free(server);
+    server_stop();
 }
 
 static void peers_replace(const heapd_client *from, heapd_client *to)
@@ -77,31 +76,6 @@ void run_threads(void *(*work)(void *))
         pthread_join(threads[i], NULL);
 }
 
-void *must_malloc(heapd_heap *in, size_t size)
-{
-    void *block = heapd_malloc(in, size);
-
-    if (!block)
-        test_fail("%s", heapd_last_message());
-    return block;
-}
-
-heapd_status status_of(heapd_client *of)
-{
-    heapd_status status = {.struct_size = sizeof(status)};
-
-    REQUIRE(heapd_get_status(of, &status) == 0);
-    return status;
-}
-
-heapd_snapshot_summary summary_of(heapd_heap *of)
-{
-    heapd_snapshot_summary summary;
-
-    REQUIRE(heapd_snapshot(of, &summary, NULL, 0) == HEAPD_E_BUFFER);
-    return summary;
-}
-
 static void view_check(const struct view *view)
 {
     uint64_t end = 0;
@@ -124,14 +98,10 @@ const struct view *view_of(heapd_heap *of)
     static struct view views[2];
     static unsigned turn;
     struct view *view = &views[turn++ % 2];
-    int error = HEAPD_E_BUFFER;
+    struct layout layout = layout_of(of);
 
-    for (size_t capacity = 1; error == HEAPD_E_BUFFER; capacity = 2 * view->summary.block_count) {
-        free(view->blocks);
-        view->blocks = malloc(capacity * sizeof(*view->blocks));
-        error = heapd_snapshot(of, &view->summary, view->blocks, capacity);
-    }
-    REQUIRE(error == 0);
+    free(view->blocks);
+    *view = (struct view){layout.summary, layout.blocks};
     view_check(view);
     return view;
 }

@@ -1,16 +1,8 @@
 /* A private daemon with one client that has one heap open, for tests through the library. */
 #pragma once
 
-#include "client/heapd.h"
-#include "tests/support/daemon.h"
-#include "tests/support/process.h"
-#include "tests/support/support.h"
+#include "tests/support/fixture.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#define KIB(count) ((uint64_t)(count) << 10)
-#define MIB(count) ((uint64_t)(count) << 20)
 #define HEAP "test"
 #define QUOTA MIB(64)
 
@@ -30,7 +22,6 @@ struct peer {
     heapd_heap *heap;
 };
 
-extern struct test_daemon *server;
 extern heapd_client *client;
 extern heapd_heap *heap;
 
@@ -46,10 +37,6 @@ void peer_end(struct peer peer);
 
 /* Runs THREADS of them to their end. Each gets the address of its number, a uint64_t. */
 void run_threads(void *(*work)(void *));
-
-void *must_malloc(heapd_heap *in, size_t size);
-heapd_status status_of(heapd_client *of);
-heapd_snapshot_summary summary_of(heapd_heap *of);
 
 struct view {
     heapd_snapshot_summary summary;

@@ -1,2 +1,2 @@
-heapd_add_test(daemon wire.c protocol.c fairness.c access.c process.c
-    LIBRARIES client_fixture heapd_proto NEEDS heapd)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+heapd_add_test(daemon ${sources} LIBRARIES client_fixture NEEDS heapd)

@@ -29,7 +29,7 @@ static int tenants_add(void)
         char name[16];
 
         snprintf(name, sizeof(name), "heap-%u", i);
-        int error = heapd_connect(service->socket, NULL, &tenant->client);
+        int error = heapd_connect(server->socket, NULL, &tenant->client);
         if (error || (error = heapd_open(tenant->client, name, HEAPD_CREATE, NULL, &tenant->heap)))
             return error;
         /* With no descriptor for a lease, a request serves. */
@@ -61,7 +61,7 @@ TEST_LOOP(a_full_store_refuses_and_all_that_it_admitted_survives, 4)
     for (int round = 0; round < 2; round++) {
         EXPECT(tenants_add(), HEAPD_E_LIMIT);
         ck_assert_ptr_nonnull(strstr(heapd_last_message(), "descriptor store is full"));
-        service_crash();
+        server_crash();
         tenants_check_and_remove();
     }
 }
@@ -72,20 +72,20 @@ static void descriptors_limit(pid_t pid, size_t more)
     struct rlimit limit;
 
     REQUIRE(prlimit(pid, RLIMIT_NOFILE, NULL, &limit) == 0);
-    limit.rlim_cur = more ? descriptors_open_in(pid) + more : limit.rlim_max;
+    limit.rlim_cur = more ? process_descriptors(pid) + more : limit.rlim_max;
     REQUIRE(prlimit(pid, RLIMIT_NOFILE, &limit, NULL) == 0);
 }
 
 TEST_LOOP(a_daemon_out_of_descriptors_refuses_and_harms_nobody, 6)
 {
     service_open((struct test_daemon_options){0});
-    size_t before = descriptors_open_in(service->pid);
-    descriptors_limit(service->pid, 12 + (size_t)_i);
+    size_t before = process_descriptors(server->pid);
+    descriptors_limit(server->pid, 12 + (size_t)_i);
 
     EXPECT(tenants_add(), HEAPD_E_SYSTEM);
     ck_assert_ptr_nonnull(strstr(heapd_last_message(), "Too many open files"));
     tenants_check_and_remove();
-    WAIT_UNTIL(descriptors_open_in(service->pid) == before);
+    WAIT_UNTIL(process_descriptors(server->pid) == before);
 }
 END_TEST
 

@@ -46,9 +46,9 @@ TEST_FIXTURE(NULL, load_report)
 /* Recovery is the last part of a start, so the kill comes in its second half. */
 static void daemon_kill_while_starting(uint64_t start_us)
 {
-    test_daemon_launch(service);
+    test_daemon_launch(server);
     sleep_us(rng_between(&rng, start_us / 2, start_us));
-    test_daemon_kill(service);
+    test_daemon_kill(server);
 }
 
 TEST(daemon_kills_at_random_moments_lose_nothing)
@@ -57,12 +57,12 @@ TEST(daemon_kills_at_random_moments_lose_nothing)
     for (uint64_t kills = 0, start_us = 0; kills < ROUNDS(DAEMON_KILLS); kills++) {
         load_expect_progress(load, (unsigned)(kills % DAEMON_WORKERS), 1);
         sleep_us(rng_below(&rng, 5000));
-        test_daemon_kill(service);
+        test_daemon_kill(server);
         if (kills % 4 == 3)
             daemon_kill_while_starting(start_us);
 
         uint64_t began = clock_now_ns();
-        test_daemon_restart(service);
+        test_daemon_restart(server);
         start_us = (clock_now_ns() - began) / 1000;
     }
     ck_assert_uint_eq(load_finish(load), 0);
@@ -79,11 +79,11 @@ TEST(daemon_kills_at_random_calls_lose_nothing)
     fault->kind = FAULT_DAEMON_DIES;
     for (unsigned kills = 0; kills < ROUNDS(DAEMON_KILLS); kills++) {
         WAIT_UNTIL(fault_has_struck(fault));
-        ck_assert_int_eq(test_daemon_wait_exit(service), 128 + SIGKILL);
+        ck_assert_int_eq(test_daemon_wait_exit(server), 128 + SIGKILL);
         fault->countdown = (int64_t)rng_between(&rng, 1, 1000);
         if (kills + 1 == ROUNDS(DAEMON_KILLS))
             fault->kind = FAULT_NONE;
-        test_daemon_launch(service);
+        test_daemon_launch(server);
     }
     ck_assert_uint_eq(load_finish(load), 0);
 }
@@ -95,7 +95,7 @@ static bool process_is_reclaimed(pid_t pid)
     heapd_listing *listing;
     bool reclaimed = true;
 
-    MUST(heapd_list(observer, &listing));
+    OK(heapd_list(observer, &listing));
     struct layout layout = layout_of(load->heap);
     for (size_t i = 0; i < listing->client_count; i++) {
         const heapd_client_info *client = &listing->clients[i];
@@ -120,8 +120,8 @@ static void worker_stop(pid_t pid)
     REQUIRE(kill(pid, SIGSTOP) == 0 && waitpid(pid, &status, WUNTRACED) == pid);
     REQUIRE(WIFSTOPPED(status));
     load_expect_progress(load, 0, 1);
-    MUST(heapd_trim(load->heap));
-    MUST(heapd_validate(load->heap));
+    OK(heapd_trim(load->heap));
+    OK(heapd_validate(load->heap));
     REQUIRE(kill(pid, SIGCONT) == 0);
 }
 

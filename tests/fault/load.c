@@ -54,7 +54,7 @@ static uint64_t bytes_held_by(heapd_client *client, uint32_t client_id)
     heapd_listing *listing;
     uint64_t held = 0;
 
-    MUST(heapd_list(client, &listing));
+    OK(heapd_list(client, &listing));
     for (size_t i = 0; i < listing->client_count; i++)
         held += listing->clients[i].id == client_id ? listing->clients[i].usage.held : 0;
     free(listing);
@@ -69,7 +69,7 @@ static void worker_audit(struct load_thread *threads)
     uint64_t count = 0;
     uint64_t guest_bytes = 0;
 
-    MUST(heapd_sync(client));
+    OK(heapd_sync(client));
     for (int i = 0; i < THREADS; i++)
         guest_bytes += threads[i].guest.used;
     for (int i = 0; i < THREADS * THREAD_BLOCKS; i++) {
@@ -92,7 +92,7 @@ static void worker_use_heap(struct load_thread common)
 {
     struct load_thread threads[THREADS];
 
-    common.heap = heap_open(common.client, "load", 0);
+    common.heap = must_open(common.client, "load", 0);
     for (int i = 0; i < THREADS; i++) {
         threads[i] = common;
         threads[i].rng.state = rng_next(&common.rng);
@@ -108,7 +108,8 @@ static void worker_use_heap(struct load_thread common)
 static _Noreturn void worker_run(struct load *load, struct load_worker *worker, struct rng rng)
 {
     while (!load->stop) {
-        struct load_thread common = {.load = load, .worker = worker, .client = client_open(QUOTA)};
+        struct load_thread common = {
+            .load = load, .worker = worker, .client = client_with_quota(QUOTA)};
 
         common.rng.state = rng_next(&rng);
         worker_use_heap(common);
@@ -123,9 +124,9 @@ struct load *load_new(void)
         mmap(NULL, sizeof(*load), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     REQUIRE(load != MAP_FAILED);
-    load->heap = heap_open(observer, "load", 0);
+    load->heap = must_open(observer, "load", 0);
     for (int i = 0; i < LOAD_NAMES; i++)
-        MUST(RESULT_OF(heapd_publish(load->heap, load_names[i], pattern_new(load->heap, 100, 1))));
+        OK(RESULT_OF(heapd_publish(load->heap, load_names[i], pattern_new(load->heap, 100, 1))));
     return load;
 }
 
@@ -157,7 +158,7 @@ static void block_expect_whole(heapd_heap *heap, heapd_ref ref)
     const void *block = heapd_resolve(heap, ref);
     heapd_block found;
 
-    MUST(heapd_ref_query(heap, ref, &found));
+    OK(heapd_ref_query(heap, ref, &found));
     pattern_expect(block, found.requested, pattern_tag(block));
 }
 
@@ -172,14 +173,14 @@ uint64_t load_finish(struct load *load)
         if (!load->mailboxes[i])
             continue;
         block_expect_whole(load->heap, load->mailboxes[i]);
-        MUST(heapd_ref_free(load->heap, load->mailboxes[i]));
+        OK(heapd_ref_free(load->heap, load->mailboxes[i]));
     }
     for (int i = 0; i < LOAD_NAMES; i++)
-        MUST(heapd_unpublish(load->heap, load_names[i]));
+        OK(heapd_unpublish(load->heap, load_names[i]));
     while (live_blocks_in(load->heap) > 0) {
         uint64_t swept = 0;
 
-        MUST(heapd_sweep(load->heap, 0, &swept, NULL));
+        OK(heapd_sweep(load->heap, 0, &swept, NULL));
         left += swept;
     }
     heapd_close(load->heap);

@@ -12,7 +12,7 @@ static heapd_space_info guest_info(const struct load_guest *guest)
 {
     heapd_space_info info;
 
-    MUST(heapd_space_get_info(guest->space, &info));
+    OK(heapd_space_get_info(guest->space, &info));
     return info;
 }
 
@@ -39,8 +39,8 @@ static uint32_t guest_control(struct load_guest *guest, uint32_t operation, unsi
 {
     heapd_answer answer;
 
-    MUST(heapd_control_memory(guest->space, operation, page_address(page), 0, HEAPD_PAGE_SIZE,
-                              permissions, &answer));
+    OK(heapd_control_memory(guest->space, operation, page_address(page), 0, HEAPD_PAGE_SIZE,
+                            permissions, &answer));
     guest->calls++;
     return answer.result;
 }
@@ -62,11 +62,11 @@ static void page_allocate(struct load_thread *thread, unsigned page)
 
     if (guest_control(guest, HEAPD_OP_ALLOC, page, READ_WRITE) != 0)
         return;
-    MUST(heapd_load64(guest->space, page_address(page), &value));
+    OK(heapd_load64(guest->space, page_address(page), &value));
     REQUIRE(value == 0);
     guest->pages[page] = rng_next(&thread->rng) | 1;
     guest->used += HEAPD_PAGE_SIZE;
-    MUST(heapd_store64(guest->space, page_address(page), guest->pages[page]));
+    OK(heapd_store64(guest->space, page_address(page), guest->pages[page]));
 }
 
 static void page_free(struct load_guest *guest, unsigned page)
@@ -86,14 +86,14 @@ static void page_protect(struct load_guest *guest, unsigned page)
 static void page_write_as_tool(struct load_thread *thread, unsigned page)
 {
     struct load_guest *guest = &thread->guest;
-    heapd_client *client = client_open(0);
+    heapd_client *client = client_new();
     heapd_space *tool;
 
-    MUST(heapd_space_attach(client, guest_info(guest).name, 0, &tool));
+    OK(heapd_space_attach(client, guest_info(guest).name, 0, &tool));
     guest->pages[page] = rng_next(&thread->rng) | 1;
-    MUST(heapd_write(tool, page_address(page), &guest->pages[page], sizeof(*guest->pages)));
+    OK(heapd_write(tool, page_address(page), &guest->pages[page], sizeof(*guest->pages)));
     heapd_disconnect(client);
-    MUST(heapd_frame(guest->space));
+    OK(heapd_frame(guest->space));
 }
 
 void load_guest_step(struct load_thread *thread)

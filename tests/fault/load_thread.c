@@ -9,7 +9,7 @@ const char *const load_names[LOAD_NAMES] = {"red", "green", "blue"};
 bool load_admitted(struct load_thread *thread, int error)
 {
     if (error != HEAPD_E_QUOTA)
-        MUST(error);
+        OK(error);
     thread->load->quota_refusals += error != 0;
     return error == 0;
 }
@@ -46,7 +46,7 @@ static void step_allocate(struct load_thread *thread, struct owned *owned)
 static void step_free(struct load_thread *thread, struct owned *owned)
 {
     REQUIRE(heapd_block_size(thread->heap, owned->block) == owned->size);
-    MUST(heapd_free(thread->heap, owned->block));
+    OK(heapd_free(thread->heap, owned->block));
     owned->block = NULL;
 }
 
@@ -67,10 +67,10 @@ static void received_hold_and_free(struct load_thread *thread, heapd_ref ref)
     size_t size;
     bool held = load_admitted(thread, heapd_hold(thread->heap, ref, &block, &size));
 
-    MUST(heapd_ref_free(thread->heap, ref));
+    OK(heapd_ref_free(thread->heap, ref));
     if (held) {
         pattern_expect(block, size, pattern_tag(block));
-        MUST(heapd_release(thread->heap, ref));
+        OK(heapd_release(thread->heap, ref));
     }
     EXPECT(heapd_release(thread->heap, ref), HEAPD_E_NOT_HELD);
     EXPECT(heapd_ref_free(thread->heap, ref), HEAPD_E_STALE);
@@ -81,13 +81,13 @@ static void received_grow_and_free(struct load_thread *thread, heapd_ref ref)
     heapd_block old;
     heapd_block grown;
 
-    MUST(heapd_ref_query(thread->heap, ref, &old));
+    OK(heapd_ref_query(thread->heap, ref, &old));
     if (load_admitted(thread, heapd_ref_realloc(thread->heap, ref, old.requested + 500, &grown)))
         ref = grown.ref;
 
     void *block = heapd_resolve(thread->heap, ref);
     pattern_expect(block, old.requested, pattern_tag(block));
-    MUST(heapd_free(thread->heap, block));
+    OK(heapd_free(thread->heap, block));
 }
 
 static void step_hand_over(struct load_thread *thread, struct owned *owned)
@@ -95,7 +95,7 @@ static void step_hand_over(struct load_thread *thread, struct owned *owned)
     heapd_ref ref = heapd_share(thread->heap, owned->block);
     uint64_t way = rng_below(&thread->rng, 4);
 
-    MUST(RESULT_OF(ref));
+    OK(RESULT_OF(ref));
     owned->block = NULL;
     ref = atomic_exchange(&thread->load->mailboxes[rng_below(&thread->rng, LOAD_MAILBOXES)], ref);
     if (!ref)
@@ -105,7 +105,7 @@ static void step_hand_over(struct load_thread *thread, struct owned *owned)
     else if (way == 1)
         received_grow_and_free(thread, ref);
     else
-        MUST(heapd_free_ref(thread->heap, ref));
+        OK(heapd_free_ref(thread->heap, ref));
 }
 
 static const char *name_choose(struct load_thread *thread)
@@ -115,7 +115,7 @@ static const char *name_choose(struct load_thread *thread)
 
 static void step_publish(struct load_thread *thread, struct owned *owned)
 {
-    MUST(RESULT_OF(heapd_publish(thread->heap, name_choose(thread), owned->block)));
+    OK(RESULT_OF(heapd_publish(thread->heap, name_choose(thread), owned->block)));
     owned->block = NULL;
 }
 
@@ -129,7 +129,7 @@ static void step_look_up(struct load_thread *thread)
                        heapd_lookup(thread->heap, name_choose(thread), &ref, &block, &size)))
         return;
     pattern_expect(block, size, pattern_tag(block));
-    MUST(heapd_release(thread->heap, ref));
+    OK(heapd_release(thread->heap, ref));
 }
 
 static void unique_name(struct load_thread *thread, char name[HEAPD_NAME_SIZE])
@@ -144,7 +144,7 @@ static void step_visit_own_heap(struct load_thread *thread)
     uint64_t blocks = 0;
 
     unique_name(thread, name);
-    heapd_heap *heap = heap_open(thread->client, name, HEAPD_EXCLUSIVE | debug);
+    heapd_heap *heap = must_open(thread->client, name, HEAPD_EXCLUSIVE | debug);
     for (int i = 0; i < 3; i++)
         blocks += load_admitted(thread, RESULT_OF(heapd_malloc(heap, size_choose(&thread->rng))));
     REQUIRE(live_blocks_in(heap) == blocks);
@@ -174,7 +174,7 @@ void load_step(struct load_thread *thread)
     else if (choice < 196)
         step_look_up(thread);
     else if (choice < 198)
-        MUST(heapd_trim(thread->heap));
+        OK(heapd_trim(thread->heap));
     else
         step_visit_own_heap(thread);
 }

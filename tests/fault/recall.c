@@ -4,8 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "client/client.h"
-#include "client/heap.h"
+#include "client/heap/heap.h"
 #include "tests/fault/fixture.h"
 #include "tests/support/suite.h"
 
@@ -34,16 +33,16 @@ static void setup(void)
     heapd_heap_options options = {.struct_size = sizeof(options), .reserve = RESERVE};
 
     service_open((struct test_daemon_options){.config = "[daemon]\ndecay = 1ms\npoll = 0\n"});
-    client = client_open(0);
-    MUST(heapd_open(client, "raced", HEAPD_CREATE, &options, &heap));
+    client = client_new();
+    OK(heapd_open(client, "raced", HEAPD_CREATE, &options, &heap));
     /* With no lease there would be nothing to race. */
-    MUST(heapd_free(heap, heapd_malloc(heap, 1)));
+    OK(heapd_free(heap, heapd_malloc(heap, 1)));
     REQUIRE(heap->run_count > 0);
 }
 
 static void teardown(void)
 {
-    MUST(heapd_validate(heap));
+    OK(heapd_validate(heap));
     heapd_disconnect(client);
     service_expect_empty();
     service_close();
@@ -60,7 +59,7 @@ static void *block_take(heapd_heap *handle)
 {
     void *block = heapd_malloc(handle, 1);
 
-    MUST(RESULT_OF(block));
+    OK(RESULT_OF(block));
     if (atomic_exchange(claim_of(handle, block), true))
         test_fail("a block was handed out twice");
     return block;
@@ -74,7 +73,7 @@ static void burst(heapd_heap *handle)
         blocks[i] = block_take(handle);
     for (int i = 0; i < BURST; i++) {
         atomic_store_explicit(claim_of(handle, blocks[i]), false, memory_order_release);
-        MUST(heapd_free(handle, blocks[i]));
+        OK(heapd_free(handle, blocks[i]));
     }
 }
 
@@ -98,7 +97,7 @@ static void on_freeze(int signal)
 
 TEST(no_slot_is_handed_out_twice_whenever_a_recall_comes)
 {
-    heapd_heap *rival = heap_open(observer, "raced", 0);
+    heapd_heap *rival = must_open(observer, "raced", 0);
     pthread_t threads[THREADS];
 
     REQUIRE(signal(SIGUSR1, on_freeze) != SIG_ERR);
@@ -107,7 +106,7 @@ TEST(no_slot_is_handed_out_twice_whenever_a_recall_comes)
     for (int i = 0; i < ROUNDS(RECALLS); i++) {
         REQUIRE(pthread_kill(threads[i % THREADS], SIGUSR1) == 0);
         WAIT_UNTIL(frozen == i + 1);
-        MUST(heapd_trim(rival));
+        OK(heapd_trim(rival));
         burst(rival);
         thaws++;
     }
@@ -127,16 +126,16 @@ TEST(a_block_that_left_its_run_can_be_freed_while_a_grant_is_on_its_way)
     void *block = pattern_new(heap, LARGE, 1);
     heapd_ref ref = heapd_share(heap, block);
 
-    MUST(heapd_hold(heap, ref, NULL, NULL));
-    MUST(heapd_release(heap, ref));
+    OK(heapd_hold(heap, ref, NULL, NULL));
+    OK(heapd_release(heap, ref));
     lease.heap = heap->handle;
     lease.block_size = size_for_request(LARGE, false);
     lease.count = 1;
-    MUST(client_call(client, HEAPD__REQUEST__BODY_LEASE, &lease.base, HEAPD__REPLY__BODY_GRANT,
-                     NULL));
+    OK(client_call(client, HEAPD__REQUEST__BODY_LEASE, &lease.base, HEAPD__REPLY__BODY_GRANT,
+                   NULL));
     client_finish(client);
 
-    MUST(heapd_free(heap, block));
+    OK(heapd_free(heap, block));
     ck_assert_uint_eq(live_blocks_in(heap), 0);
 }
 END_TEST

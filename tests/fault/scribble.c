@@ -39,14 +39,13 @@ static void pages_overwrite(struct rng *rng, void *pages, size_t size)
 static void scribbler_overwrite_all(struct rng *rng)
 {
     size_t size;
-    void *contents =
-        wire_map(&scribbler.wires[0], HEAPD__REQUEST__BODY_MAP_HEAP, scribbler.heaps[0], &size);
+    void *contents = wire_map(&scribbler.wires[0], BODY(MAP_HEAP), scribbler.heaps[0], &size);
 
     pages_overwrite(rng, contents, size);
     munmap(contents, size);
     pages_overwrite(rng, scribbler.page, scribbler.page_size);
     /* The daemon skips a queue that is impossibly long, so it gets a full one to serve too. */
-    wire_ask(&scribbler.wires[0], HEAPD__REQUEST__BODY_VALIDATE, scribbler.heaps[0]);
+    wire_ask(&scribbler.wires[0], BODY(VALIDATE), scribbler.heaps[0]);
     scribbler.page->queue_tail += LEASE_QUEUE;
 }
 
@@ -70,8 +69,7 @@ static void scribbler_run_racing(struct rng *rng)
 {
     pthread_t thread;
     size_t size;
-    void *page =
-        wire_map(&scribbler.wires[0], HEAPD__REQUEST__BODY_MAP_LEASE, scribbler.heaps[0], &size);
+    void *page = wire_map(&scribbler.wires[0], BODY(MAP_LEASE), scribbler.heaps[0], &size);
 
     racing = true;
     REQUIRE(pthread_create(&thread, NULL, words_race, page) == 0);
@@ -84,7 +82,7 @@ static void scribbler_run_racing(struct rng *rng)
 /* What is parked comes and goes, so it is taken back first. */
 static uint64_t charge_of(heapd_client *client, heapd_heap *heap)
 {
-    MUST(heapd_trim(heap));
+    OK(heapd_trim(heap));
     return status_of(client).charged;
 }
 
@@ -92,7 +90,7 @@ static uint64_t charge_of(heapd_client *client, heapd_heap *heap)
 static bool leftovers_remove(heapd_heap *heap)
 {
     heapd_unpublish(heap, "n");
-    MUST(heapd_sweep(heap, 0, NULL, NULL));
+    OK(heapd_sweep(heap, 0, NULL, NULL));
     return live_blocks_in(heap) == BYSTANDER_BLOCKS;
 }
 
@@ -106,15 +104,15 @@ TEST(a_client_that_overwrites_all_it_can_harms_no_other_heap_or_account)
     service_open((struct test_daemon_options){.config = LOAD_CONFIG});
     struct load *load = load_new();
     load_spawn(load, 0, rng_next(&rng));
-    heapd_client *bystander = client_open(0);
-    MUST(heapd_open(bystander, SCRIBBLED_HEAP, HEAPD_CREATE, &options, &heap));
+    heapd_client *bystander = client_new();
+    OK(heapd_open(bystander, SCRIBBLED_HEAP, HEAPD_CREATE, &options, &heap));
     for (size_t i = 0; i < BYSTANDER_BLOCKS; i++)
         blocks[i] = heapd_aligned_alloc(heap, i % 2 ? 16 : 1 << 17, 8 + i * i * 100);
     uint64_t charge = charge_of(bystander, heap);
 
     for (int i = 0; i < ROUNDS(SCRIBBLERS); i++) {
-        wire_init(&scribbler.wires[0], test_daemon_connect(service), NULL);
-        wire_init(&scribbler.wires[1], test_daemon_connect(service), NULL);
+        wire_init(&scribbler.wires[0], test_daemon_connect(server), NULL);
+        wire_init(&scribbler.wires[1], test_daemon_connect(server), NULL);
         scribbler_start(&scribbler);
         scribbler_run_racing(&rng);
         scribbler_overwrite_all(&rng);
@@ -122,7 +120,7 @@ TEST(a_client_that_overwrites_all_it_can_harms_no_other_heap_or_account)
         /* Whoever reads the lease last, its client's end or the next daemon, finds garbage too. */
         scribbler_overwrite_all(&rng);
         if (i % 2)
-            service_crash();
+            server_crash();
         scribbler_end(&scribbler);
 
         WAIT_UNTIL(leftovers_remove(heap));

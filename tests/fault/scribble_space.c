@@ -5,8 +5,8 @@
 
 #include "proto/space_page.h"
 #include "tests/fault/fixture.h"
-#include "tests/fault/wire.h"
 #include "tests/support/suite.h"
+#include "tests/support/wire.h"
 
 enum {
     SPACES = 40,
@@ -27,10 +27,10 @@ static uint32_t space_create_frozen(uint32_t heap, uint32_t *space)
     create.ownerless = true;
     create.text_address = GUEST_TEXT;
     create.text_size = HEAPD_PAGE_SIZE;
-    REQUIRE(!wire_call(&wire, HEAPD__REQUEST__BODY_CREATE_SPACE, &create));
+    REQUIRE(!wire_call(&wire, BODY(CREATE_SPACE), &create));
     *space = freeze.space = wire.reply.space->space;
     freeze.kind = HEAPD__JOB_KIND__JOB_FREEZE;
-    REQUIRE(!wire_call(&wire, HEAPD__REQUEST__BODY_SUBMIT_JOB, &freeze));
+    REQUIRE(!wire_call(&wire, BODY(SUBMIT_JOB), &freeze));
     return wire.reply.job->ticket;
 }
 
@@ -39,7 +39,7 @@ static const struct space_file *space_map(uint32_t id)
     Heapd__Space space = HEAPD__SPACE__INIT;
 
     space.space = id;
-    REQUIRE(!wire_call(&wire, HEAPD__REQUEST__BODY_MAP_SPACE, &space));
+    REQUIRE(!wire_call(&wire, BODY(MAP_SPACE), &space));
     REQUIRE(mmap(NULL, 1, PROT_WRITE, MAP_SHARED, wire.descriptor, 0) == MAP_FAILED);
 
     void *page = mmap(NULL, sizeof(struct space_file), PROT_READ, MAP_SHARED, wire.descriptor, 0);
@@ -71,20 +71,10 @@ static void space_abuse(uint32_t heap, unsigned char *contents, struct rng *rng)
     restore.sequence = page->guest.accepted;
     restore.state_size = (uint32_t)guest_saved_size(guest);
     restore.page_count = STAGED_PAGES;
-    REQUIRE(wire_call(&wire, HEAPD__REQUEST__BODY_RESTORE, &restore));
+    REQUIRE(wire_call(&wire, BODY(RESTORE), &restore));
     memcpy(exchange->staged_state, guest, restore.state_size);
-    REQUIRE(!wire_call(&wire, HEAPD__REQUEST__BODY_RESTORE, &restore));
+    REQUIRE(!wire_call(&wire, BODY(RESTORE), &restore));
     munmap((void *)page, sizeof(*page));
-}
-
-static size_t clients_listed(void)
-{
-    heapd_listing *listing;
-
-    MUST(heapd_list(observer, &listing));
-    size_t count = listing->client_count;
-    free(listing);
-    return count;
 }
 
 TEST(garbage_in_a_spaces_exchange_stays_within_the_space)
@@ -92,29 +82,29 @@ TEST(garbage_in_a_spaces_exchange_stays_within_the_space)
     struct rng rng = rng_seed(0);
 
     service_open((struct test_daemon_options){0});
-    heapd_heap *heap = heap_open(observer, "guests", 0);
+    heapd_heap *heap = must_open(observer, "guests", 0);
     void *before = pattern_new(heap, NEIGHBOUR, 1);
 
     for (int i = 0; i < ROUNDS(SPACES); i++) {
         size_t size;
 
-        wire_init(&wire, test_daemon_connect(service), NULL);
+        wire_init(&wire, test_daemon_connect(server), NULL);
         wire_hello(&wire, 0);
         uint32_t handle = wire_open(&wire, "guests", 0);
-        unsigned char *contents = wire_map(&wire, HEAPD__REQUEST__BODY_MAP_HEAP, handle, &size);
+        unsigned char *contents = wire_map(&wire, BODY(MAP_HEAP), handle, &size);
         space_abuse(handle, contents, &rng);
         munmap(contents, size);
 
         void *after = pattern_new(heap, NEIGHBOUR, 2);
         if (i % 2)
-            service_crash();
+            server_crash();
         wire_deinit(&wire);
-        WAIT_UNTIL(clients_listed() == 1);
-        MUST(heapd_space_destroy(observer, "s"));
+        WAIT_UNTIL(listing_of(observer)->client_count == 1);
+        OK(heapd_space_destroy(observer, "s"));
         pattern_expect(before, NEIGHBOUR, 1);
         pattern_expect(after, NEIGHBOUR, 2);
-        MUST(heapd_free(heap, after));
-        MUST(heapd_trim(heap));
+        OK(heapd_free(heap, after));
+        OK(heapd_trim(heap));
         ck_assert_uint_eq(live_blocks_in(heap), 1);
     }
     heapd_close(heap);

@@ -15,8 +15,8 @@ struct pick {
 static void lease_open(struct scribbler *scribbler)
 {
     scribbler->heaps[0] = wire_open(&scribbler->wires[0], SCRIBBLED_HEAP, SCRIBBLED_RESERVE);
-    scribbler->page = wire_map(&scribbler->wires[0], HEAPD__REQUEST__BODY_MAP_LEASE,
-                               scribbler->heaps[0], &scribbler->page_size);
+    scribbler->page =
+        wire_map(&scribbler->wires[0], BODY(MAP_LEASE), scribbler->heaps[0], &scribbler->page_size);
 }
 
 static void slots_lease(struct scribbler *scribbler, uint64_t slot_size, uint32_t count)
@@ -27,7 +27,7 @@ static void slots_lease(struct scribbler *scribbler, uint64_t slot_size, uint32_
     lease.heap = scribbler->heaps[0];
     lease.block_size = slot_size;
     lease.count = count;
-    if (wire_call(wire, HEAPD__REQUEST__BODY_LEASE, &lease))
+    if (wire_call(wire, BODY(LEASE), &lease))
         return;
 
     const Heapd__Grant *grant = wire->reply.grant;
@@ -130,9 +130,8 @@ static Heapd__Target target_pick(struct scribbler *scribbler, struct dice *dice,
 
 static void ask_about_slot(struct scribbler *scribbler, struct dice *dice)
 {
-    static const Heapd__Request__BodyCase kinds[] = {
-        HEAPD__REQUEST__BODY_FREE, HEAPD__REQUEST__BODY_HOLD, HEAPD__REQUEST__BODY_RELEASE,
-        HEAPD__REQUEST__BODY_QUERY, HEAPD__REQUEST__BODY_SHARE};
+    static const Heapd__Request__BodyCase kinds[] = {BODY(FREE), BODY(HOLD), BODY(RELEASE),
+                                                     BODY(QUERY), BODY(SHARE)};
     struct wire *wire;
     Heapd__Target target = target_pick(scribbler, dice, &wire);
 
@@ -150,7 +149,7 @@ static void ask_to_resize(struct scribbler *scribbler, struct dice *dice)
     reallocate.by_offset = target.by_offset;
     reallocate.offset = target.offset;
     reallocate.size = dice_number(dice);
-    wire_call(wire, HEAPD__REQUEST__BODY_REALLOCATE, &reallocate);
+    wire_call(wire, BODY(REALLOCATE), &reallocate);
 }
 
 static void ask_to_publish(struct scribbler *scribbler, struct dice *dice)
@@ -164,7 +163,7 @@ static void ask_to_publish(struct scribbler *scribbler, struct dice *dice)
     publish.by_offset = target.by_offset;
     publish.offset = target.offset;
     publish.name = (ProtobufCBinaryData){1, (uint8_t *)"n"};
-    wire_call(wire, HEAPD__REQUEST__BODY_PUBLISH, &publish);
+    wire_call(wire, BODY(PUBLISH), &publish);
 }
 
 /* This presses on the quota, or on the heap, and so brings recalls. */
@@ -176,7 +175,7 @@ static void ask_for_block(struct scribbler *scribbler, struct dice *dice)
     allocate.heap = scribbler->heaps[shape & 1];
     allocate.alignment = shape & 2 ? HEAP_MAX_ALIGNMENT : 0;
     allocate.size = dice_number(dice);
-    wire_call(&scribbler->wires[shape & 1], HEAPD__REQUEST__BODY_ALLOCATE, &allocate);
+    wire_call(&scribbler->wires[shape & 1], BODY(ALLOCATE), &allocate);
 }
 
 static void ask_about_heap(struct scribbler *scribbler, struct dice *dice)
@@ -186,16 +185,16 @@ static void ask_about_heap(struct scribbler *scribbler, struct dice *dice)
     unsigned choice = dice_byte(dice);
 
     if (choice < 128) {
-        wire_ask(wire, HEAPD__REQUEST__BODY_TRIM, scribbler->heaps[0]);
+        wire_ask(wire, BODY(TRIM), scribbler->heaps[0]);
     } else if (choice < 240) {
         take.heap = scribbler->heaps[0];
         take.capacity = dice_number(dice);
-        REQUIRE(!wire_call(wire, HEAPD__REQUEST__BODY_SNAPSHOT, &take));
+        REQUIRE(!wire_call(wire, BODY(SNAPSHOT), &take));
         const Heapd__Snapshot *seen = wire->reply.snapshot;
         REQUIRE(seen->requested_bytes <= seen->live_bytes && seen->live_bytes <= seen->committed);
         REQUIRE(seen->total_allocs - seen->total_frees == seen->live_blocks);
     } else {
-        wire_ask(wire, HEAPD__REQUEST__BODY_CLOSE, scribbler->heaps[0]);
+        wire_ask(wire, BODY(CLOSE), scribbler->heaps[0]);
         munmap(scribbler->page, scribbler->page_size);
         lease_open(scribbler);
     }

@@ -4,7 +4,7 @@
 
 #include "proto/lease_page.h"
 #include "tests/fault/dice.h"
-#include "tests/fault/wire.h"
+#include "tests/support/wire.h"
 
 #define SCRIBBLED_HEAP "scribbled"
 

@@ -41,7 +41,7 @@ static int connect_client(void)
 {
     heapd_client_options options = {.struct_size = sizeof(options), .quota = QUOTA};
 
-    return heapd_connect(service->socket, &options, &client);
+    return heapd_connect(server->socket, &options, &client);
 }
 
 static int create_heap(void)
@@ -74,7 +74,7 @@ static int allocate_large(void)
     /* Only a leased block is trimmed, and after a fault the library may have had no lease. */
     if (!block && heapd_last_error() == HEAPD_E_QUOTA) {
         pattern_expect(shrunk, SHRUNK, 1);
-        MUST(heapd_free(heap, shrunk));
+        OK(heapd_free(heap, shrunk));
         shrunk = pattern_new(heap, SHRUNK, 1);
         block = heapd_malloc(heap, LARGE);
     }

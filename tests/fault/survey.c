@@ -14,11 +14,11 @@ enum {
 /* Each orphan has a record of its own. */
 static void orphans_make(void)
 {
-    heapd_client *client = client_open(0);
-    heapd_heap *own = heap_open(client, "large", 0);
+    heapd_client *client = client_new();
+    heapd_heap *own = must_open(client, "large", 0);
 
     for (int i = 0; i < ORPHANS; i++)
-        MUST(RESULT_OF(heapd_share(own, pattern_new(own, PATTERN_MIN, 1))));
+        OK(RESULT_OF(heapd_share(own, pattern_new(own, PATTERN_MIN, 1))));
     heapd_disconnect(client);
 }
 
@@ -32,11 +32,11 @@ static pid_t surveyor_start(void)
         return pid;
     }
 
-    heapd_heap *own = heap_open(client_open(0), "large", 0);
+    heapd_heap *own = must_open(client_new(), "large", 0);
     raise(SIGSTOP);
     for (;;) {
         REQUIRE(live_blocks_in(own) == ORPHANS);
-        MUST(heapd_validate(own));
+        OK(heapd_validate(own));
     }
 }
 
@@ -45,7 +45,7 @@ TEST(a_survey_that_is_cut_short_leaves_nothing_behind)
     struct rng rng = rng_seed(0);
 
     service_open((struct test_daemon_options){.config = "[daemon]\ndecay = 1ms\n"});
-    heapd_heap *heap = heap_open(observer, "large", HEAPD_TEMPORARY);
+    heapd_heap *heap = must_open(observer, "large", HEAPD_TEMPORARY);
     orphans_make();
 
     pid_t steady = surveyor_start();
@@ -54,7 +54,7 @@ TEST(a_survey_that_is_cut_short_leaves_nothing_behind)
 
         sleep_us(rng_below(&rng, 15000));
         if (i < ROUNDS(KILLS) / 2 && i % 2)
-            service_crash();
+            server_crash();
         ck_assert_int_eq(process_kill(victim), 128 + SIGKILL);
     }
     ck_assert_uint_eq(live_blocks_in(heap), ORPHANS);

@@ -50,7 +50,7 @@ static uint64_t heap_picture(const heapd_heap_info *info)
         if (block->state == HEAPD_BLOCK_LIVE || block->state == HEAPD_BLOCK_GUEST)
             picture += mix(block->requested, block->flags, block->holders);
     }
-    MUST(heapd_list_names(heap, &names, &count));
+    OK(heapd_list_names(heap, &names, &count));
     free(names);
     free(layout.blocks);
     heapd_close(heap);
@@ -65,12 +65,12 @@ static uint64_t picture_take(void)
     heapd_space_info *spaces;
     size_t count;
 
-    MUST(heapd_list(observer, &listing));
+    OK(heapd_list(observer, &listing));
     uint64_t picture = mix(listing->client_count, listing->heap_count, listing->attachment_count);
     for (size_t i = 0; i < listing->heap_count; i++)
         picture += heap_picture(&listing->heaps[i]);
     free(listing);
-    MUST(heapd_list_spaces(observer, &spaces, &count));
+    OK(heapd_list_spaces(observer, &spaces, &count));
     for (size_t i = 0; i < count; i++)
         picture += mix(spaces[i].used, spaces[i].generation, spaces[i].requests);
     free(spaces);
@@ -96,10 +96,10 @@ static void setup(void)
         (struct test_daemon_options){.binary = FAULTY_DAEMON, .config = "[daemon]\npoll = 0\n"});
     pictures[0] = picture_take();
     for (size_t i = 0; i + 1 < script_length; i++) {
-        MUST(script_steps[i].run());
+        OK(script_steps[i].run());
         pictures[i + 1] = picture_take();
     }
-    MUST(script_steps[script_length - 1].run());
+    OK(script_steps[script_length - 1].run());
     pictures[script_length] = pictures[0];
     service_expect_empty();
 }
@@ -128,7 +128,7 @@ static bool step_run(size_t index, enum fault_kind kind)
             test_fail("%s gave %s, with a fault in %s: %s", step->name, heapd_error_name(error),
                       fault->call, heapd_last_message());
         picture_expect(index, step->name);
-        MUST(step->run());
+        OK(step->run());
     }
     if (is_armed && fault_has_struck(fault))
         picture_expect(index + 1, step->name);
@@ -139,8 +139,8 @@ static void *daemon_revive(void *unused)
 {
     WAIT_UNTIL(script_has_ended || fault_has_struck(fault));
     if (fault_has_struck(fault)) {
-        REQUIRE(test_daemon_wait_exit(service) == 128 + SIGKILL);
-        test_daemon_restart(service);
+        REQUIRE(test_daemon_wait_exit(server) == 128 + SIGKILL);
+        test_daemon_restart(server);
     }
     return unused;
 }
@@ -155,7 +155,7 @@ static unsigned script_run(enum fault_kind kind)
     REQUIRE(kind != FAULT_DAEMON_DIES || pthread_create(&reviver, NULL, daemon_revive, NULL) == 0);
     for (size_t i = 0; i < script_length; i++)
         failures += step_run(i, kind);
-    MUST(heapd_sync(observer)); /* after which no call that was counted is still under way */
+    OK(heapd_sync(observer)); /* after which no call that was counted is still under way */
     script_has_ended = true;
     REQUIRE(kind != FAULT_DAEMON_DIES || pthread_join(reviver, NULL) == 0);
     return failures;
@@ -163,8 +163,8 @@ static unsigned script_run(enum fault_kind kind)
 
 static void sweep(enum fault_kind kind, const char *what)
 {
-    size_t ours = descriptors_open_in(getpid());
-    size_t theirs = descriptors_open_in(service->pid);
+    size_t ours = process_descriptors(getpid());
+    size_t theirs = process_descriptors(server->pid);
     size_t resumed = kind == FAULT_DAEMON_DIES;
     unsigned failures = 0;
     int64_t calls = 0;
@@ -174,8 +174,8 @@ static void sweep(enum fault_kind kind, const char *what)
         failures += script_run(kind);
         service_expect_empty();
         /* A client that has resumed has a second socket, which the daemon watches with a pidfd. */
-        ck_assert_uint_le(descriptors_open_in(getpid()), ours + resumed);
-        WAIT_UNTIL(descriptors_open_in(service->pid) <= theirs + 2 * resumed);
+        ck_assert_uint_le(process_descriptors(getpid()), ours + resumed);
+        WAIT_UNTIL(process_descriptors(server->pid) <= theirs + 2 * resumed);
     } while (fault_has_struck(fault));
     printf("%s, up to call %" PRId64 ": %u steps failed\n", what, calls - 1, failures);
     ck_assert_int_gt(calls, FEWEST_CALLS);
@@ -203,8 +203,8 @@ END_TEST
 static bool daemon_start_with_fault(enum fault_kind kind)
 {
     fault->kind = kind;
-    test_daemon_launch(service);
-    bool served = test_daemon_wait_ready(service);
+    test_daemon_launch(server);
+    bool served = test_daemon_wait_ready(server);
     fault->kind = FAULT_NONE;
     return served;
 }
@@ -216,18 +216,18 @@ TEST_LOOP(a_failure_or_a_kill_at_any_call_of_recovery_loses_nothing, 2)
     int64_t calls = 0;
 
     for (size_t i = 0; i < middle; i++)
-        MUST(script_steps[i].run());
+        OK(script_steps[i].run());
     do {
-        test_daemon_kill(service);
+        test_daemon_kill(server);
         fault->countdown = calls += RESTART_STRIDE;
         if (!daemon_start_with_fault(kind)) {
-            ck_assert_int_eq(test_daemon_wait_exit(service), _i ? 128 + SIGKILL : EXIT_FAILURE);
-            test_daemon_restart(service);
+            ck_assert_int_eq(test_daemon_wait_exit(server), _i ? 128 + SIGKILL : EXIT_FAILURE);
+            test_daemon_restart(server);
         }
         picture_expect(middle, "recovery");
     } while (fault_has_struck(fault));
     for (size_t i = middle; i < script_length; i++)
-        MUST(script_steps[i].run());
+        OK(script_steps[i].run());
     service_expect_empty();
     printf("recovery had a fault, up to call %" PRId64 "\n", calls - 1);
     ck_assert_int_gt(calls, FEWEST_CALLS);

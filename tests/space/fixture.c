@@ -5,24 +5,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct test_daemon *daemon_;
 heapd_client *emulator, *tool;
 struct game game;
 
 static pthread_t game_thread;
 static atomic_bool game_runs;
 
-heapd_client *client_new(void)
-{
-    heapd_client *client = NULL;
-
-    OK(heapd_connect(daemon_->socket, NULL, &client));
-    return client;
-}
-
 void fixture_setup(void)
 {
-    daemon_ = test_daemon_start(&(struct test_daemon_options){.store_size = TEST_STORE_SIZE});
+    server_start((struct test_daemon_options){.store_size = TEST_STORE_SIZE});
     emulator = client_new();
     tool = client_new();
 }
@@ -32,28 +23,7 @@ void fixture_teardown(void)
     heapd_disconnect(tool);
     game_stop();
     heapd_disconnect(emulator);
-    test_daemon_free(daemon_);
-}
-
-heapd_space_options options_for(uint32_t profile, uint32_t flags)
-{
-    heapd_space_options options = {
-        .struct_size = sizeof(options), .profile = profile, .flags = flags};
-
-    if (profile != HEAPD_PROFILE_CUSTOM) {
-        options.text = (heapd_segment){TEXT, PAGE};
-        options.data = (heapd_segment){DATA, PAGE};
-    }
-    return options;
-}
-
-heapd_space *space_create(heapd_client *client, const char *name, uint32_t profile, uint32_t flags)
-{
-    heapd_space_options options = options_for(profile, flags);
-    heapd_space *space = NULL;
-
-    OK(heapd_space_create(client, name, &options, &space));
-    return space;
+    server_stop();
 }
 
 heapd_space *space_attach(const char *name, unsigned flags)
@@ -64,60 +34,14 @@ heapd_space *space_attach(const char *name, unsigned flags)
     return space;
 }
 
-heapd_space_info info_of(heapd_space *space)
-{
-    heapd_space_info info;
-
-    OK(heapd_space_get_info(space, &info));
-    return info;
-}
-
 uint64_t charged(heapd_client *client)
 {
-    heapd_status status = {.struct_size = sizeof(status)};
-
-    OK(heapd_get_status(client, &status));
-    return status.charged;
+    return status_of(client).charged;
 }
 
 size_t heap_count(void)
 {
-    heapd_listing *listing = NULL;
-
-    OK(heapd_list(tool, &listing));
-
-    size_t count = listing->heap_count;
-    free(listing);
-    return count;
-}
-
-heapd_answer control(heapd_space *space, uint32_t operation, uint32_t address, uint32_t source,
-                     uint32_t size, uint32_t permissions)
-{
-    heapd_answer answer;
-
-    OK(heapd_control_memory(space, operation, address, source, size, permissions, &answer));
-    return answer;
-}
-
-uint32_t succeed(heapd_answer answer)
-{
-    if (answer.result)
-        test_fail("the guest got %08x", answer.result);
-    return answer.value;
-}
-
-uint32_t alloc(heapd_space *space, uint32_t address, uint32_t size)
-{
-    return succeed(control(space, HEAPD_OP_ALLOC, address, 0, size, 3));
-}
-
-uint32_t load(heapd_space *space, uint32_t address)
-{
-    uint32_t value;
-
-    OK(heapd_load32(space, address, &value));
-    return value;
+    return listing_of(tool)->heap_count;
 }
 
 /* The kernel reports a fault as an error. Raw calls keep sanitizers off the byte. */

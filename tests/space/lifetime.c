@@ -1,7 +1,6 @@
 /* Names, owners, access and charges. */
 #include "tests/space/fixture.h"
 
-#include <grp.h>
 #include <unistd.h>
 
 TEST_FIXTURE(fixture_setup, fixture_teardown)
@@ -181,38 +180,4 @@ TEST(a_tls_slot_is_zeroed_each_time_it_is_handed_out)
     OK(heapd_thread_exit(space, answer.value, &answer));
     OK(heapd_thread_start(space, 0x10000000, &answer));
     ck_assert_uint_eq(load(space, succeed(answer) + 508), 0);
-}
-
-/* Returns what attaching gives another user, whose listing must agree. */
-static int stranger_attach(unsigned flags)
-{
-    pid_t pid = process_fork();
-
-    if (pid == 0) {
-        heapd_space_info *spaces;
-        heapd_space *space;
-        size_t count;
-
-        REQUIRE(setgroups(0, NULL) == 0 && setgid(54321) == 0 && setuid(54321) == 0);
-        heapd_client *client = client_new();
-        OK(heapd_list_spaces(client, &spaces, &count));
-        int error = heapd_space_attach(client, "0/game", flags, &space);
-        REQUIRE(count == (error != HEAPD_E_NOT_FOUND));
-        REQUIRE(heapd_space_destroy(client, "0/game") ==
-                (count ? HEAPD_E_DENIED : HEAPD_E_NOT_FOUND));
-        _exit(-error);
-    }
-    return -process_wait(pid);
-}
-
-/* Only root can become another user. */
-TEST_LOOP(the_heaps_mode_governs_its_spaces, geteuid() == 0)
-{
-    space_create(emulator, "game", HEAPD_PROFILE_HLE, HEAPD_SPACE_OWNERLESS);
-    ck_assert_int_eq(stranger_attach(HEAPD_READ_ONLY), HEAPD_E_NOT_FOUND);
-    OK(heapd_chmod(emulator, "game", 0644));
-    ck_assert_int_eq(stranger_attach(HEAPD_READ_ONLY), 0);
-    ck_assert_int_eq(stranger_attach(0), HEAPD_E_DENIED);
-    OK(heapd_chmod(emulator, "game", 0666));
-    ck_assert_int_eq(stranger_attach(0), 0);
 }

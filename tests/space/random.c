@@ -135,7 +135,7 @@ TEST_LOOP(random_calls_agree_with_the_model_through_every_view, 4)
             OK(perform(call, &answer));
         model_check_call(model, call, answer.result, answer.value);
         if (step % 200 == 199)
-            test_daemon_restart(daemon_);
+            test_daemon_restart(server);
         if (answer.result)
             continue;
         REQUIRE(charged(emulator) == (uint64_t)model_used(model) * PAGE);

@@ -12,7 +12,7 @@ TEST(without_a_daemon_the_emulator_carries_on)
     game_start(0);
     heapd_space *seen = space_attach("game", 0);
     OK(heapd_pause(seen, FOR_EVER));
-    test_daemon_stop(daemon_);
+    test_daemon_stop(server);
     game_wait_for_progress();
     game_stop();
     OK(heapd_frame(game.space));
@@ -35,8 +35,7 @@ TEST(a_pause_and_a_watch_outlast_a_restart)
     OK(heapd_pause(seen, FOR_EVER));
 
     uint32_t frames = game.frames;
-    test_daemon_kill(daemon_);
-    test_daemon_restart(daemon_);
+    server_crash();
     OK(heapd_step(seen, 1, FOR_EVER));
     ck_assert_uint_eq(game.frames, frames + 1);
     WAIT_UNTIL(heapd_watch_wait(watch, 0) == HEAPD_E_TIMEOUT);
@@ -85,10 +84,10 @@ TEST(calls_take_effect_once_however_often_the_daemon_is_killed)
         if (rng_below(&rng, 4))
             WAIT_UNTIL(game.written_bytes > written);
         sleep_us(rng_below(&rng, 2000));
-        test_daemon_kill(daemon_);
-        test_daemon_launch(daemon_);
+        test_daemon_kill(server);
+        test_daemon_launch(server);
     }
-    REQUIRE(test_daemon_wait_ready(daemon_));
+    REQUIRE(test_daemon_wait_ready(server));
     killing = false;
     pthread_join(driver, NULL);
     ck_assert_uint_eq(charged(emulator), 24 << 10);

@@ -1,5 +1,5 @@
 /* The staged restore that checkpoints are built on. */
-#include "client/space_state.h"
+#include "client/space/halt.h"
 #include "tests/space/fixture.h"
 
 TEST_FIXTURE(fixture_setup, fixture_teardown)
@@ -15,24 +15,24 @@ static void save(heapd_space *space)
 {
     struct space_capture capture;
 
-    OK(space_freeze(space, true, FOR_EVER, &capture));
+    OK(space_halt(space, true, FOR_EVER, &capture));
     memcpy(saved.state, capture.state, capture.state_size);
     memcpy(saved.blob, capture.blob, capture.blob_size);
     memcpy(saved.bytes, capture.backing + DATA, PAGE);
     saved.page = (struct space_page){DATA / PAGE, saved.bytes};
     saved.restore = (struct space_restore){saved.state,       capture.state_size, saved.blob,
                                            capture.blob_size, &saved.page,        1};
-    OK(space_thaw(space));
+    OK(space_proceed(space));
 }
 
 static int restore(heapd_space *space)
 {
     struct space_capture capture;
 
-    OK(space_freeze(space, false, FOR_EVER, &capture));
+    OK(space_halt(space, false, FOR_EVER, &capture));
 
     int error = space_restore(space, &saved.restore);
-    OK(space_thaw(space));
+    OK(space_proceed(space));
     return error;
 }
 
@@ -72,17 +72,17 @@ TEST_LOOP(the_daemon_refuses_a_damaged_state_and_nothing_changes, 2)
     ck_assert(load(space, DATA + 32) == 0 && info_of(space).restores == 1);
 }
 
-TEST(a_tool_that_stalls_in_a_freeze_loses_it_and_changes_nothing)
+TEST(a_tool_that_stalls_in_a_halt_loses_it_and_changes_nothing)
 {
     struct space_capture capture;
 
     game_start(0);
     heapd_space *seen = space_attach("game", 0);
     save(seen);
-    OK(space_freeze(seen, false, FOR_EVER, &capture));
+    OK(space_halt(seen, false, FOR_EVER, &capture));
     game_wait_for_progress();
     assert_refused(space_restore(seen, &saved.restore), HEAPD_E_TIMEOUT, "ran on");
-    assert_refused(space_thaw(seen), HEAPD_E_TIMEOUT, "ran on");
+    assert_refused(space_proceed(seen), HEAPD_E_TIMEOUT, "ran on");
     ck_assert_uint_eq(info_of(seen).restores, 0);
     OK(restore(seen));
 }
@@ -93,7 +93,7 @@ static void restore_and_never_finish(heapd_client *client)
     heapd_space *space;
 
     OK(heapd_space_attach(client, "game", 0, &space));
-    OK(space_freeze(space, false, FOR_EVER, &capture));
+    OK(space_halt(space, false, FOR_EVER, &capture));
     OK(space_restore(space, &saved.restore));
     ((unsigned char *)capture.backing)[DATA] = 9; /* as if the page had not been copied yet */
 }

@@ -88,7 +88,7 @@ TEST(a_block_of_another_process_is_shared_and_outlives_its_space)
 
     process_kill(lender);
     WAIT_UNTIL(heapd_space_events(seen) & HEAPD_EVENT_END);
-    test_daemon_restart(daemon_);
+    test_daemon_restart(server);
     ck_assert_uint_eq(load(space, 0x10000000), 43);
     ck_assert_uint_eq(extent_count(), 2);
     OK(heapd_memblock_unmap(space, handle, 0x10000000, &answer));

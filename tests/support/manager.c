@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/pidfd.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -220,11 +219,8 @@ static int socket_bind(const char *path, int type)
 static void manager_init(const char *socket_path, const char *size)
 {
     char *notify_path = text_format("%s.notify", socket_path);
-    struct rlimit files;
 
-    REQUIRE(getrlimit(RLIMIT_NOFILE, &files) == 0);
-    files.rlim_cur = files.rlim_max;
-    REQUIRE(setrlimit(RLIMIT_NOFILE, &files) == 0);
+    process_raise_descriptor_limit();
 
     store_size = strtoul(size, NULL, 10);
     store = calloc(store_size, sizeof *store);

@@ -3,12 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,6 +69,35 @@ size_t process_memory(pid_t pid, const char *field)
     free(status);
     free(path);
     return kib * 1024;
+}
+
+size_t process_descriptors(pid_t pid)
+{
+    char *pattern = text_format("/proc/%d/fd/*", pid);
+    glob_t found;
+
+    REQUIRE(glob(pattern, GLOB_NOSORT, NULL, &found) == 0);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    free(pattern);
+    return count;
+}
+
+void process_raise_descriptor_limit(void)
+{
+    struct rlimit files;
+
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &files) == 0);
+    files.rlim_cur = files.rlim_max;
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &files) == 0);
+}
+
+void process_become(uid_t uid, gid_t extra_group)
+{
+    REQUIRE(setgroups(extra_group ? 1 : 0, &extra_group) == 0 && setgid(uid) == 0 &&
+            setuid(uid) == 0);
+    /* A change of user clears both: the death with the parent, and our access to /proc/self. */
+    REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0);
 }
 
 static int capture_create(const char *text)

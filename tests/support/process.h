@@ -19,6 +19,13 @@ int process_kill(pid_t pid);
 /* Bytes that a line of /proc/PID/status gives, such as "RssAnon". */
 size_t process_memory(pid_t pid, const char *field);
 
+/* How many descriptors it has open. */
+size_t process_descriptors(pid_t pid);
+/* Lets this process open as many descriptors as its hard limit allows. */
+void process_raise_descriptor_limit(void);
+/* In a child of root: takes that uid and gid, and one more group unless `extra_group` is 0. */
+void process_become(uid_t uid, gid_t extra_group);
+
 /* A program whose output is captured. */
 struct program {
     pid_t pid;

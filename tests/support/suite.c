@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MAX_ENTRIES = 1024,
-    TIMEOUT_SECONDS = 180
+    TIMEOUT_SECONDS = 180,
+    EXIT_SKIPPED = 77
 };
 
 /* A test, or else a fixture. */
@@ -16,9 +18,10 @@ static struct entry {
     const char *file;
     const TTest *test;
     int count;
+    bool needs_root;
     SFun setup, teardown;
 } entries[MAX_ENTRIES];
-static size_t entry_count;
+static size_t entry_count, skipped_count;
 
 static void entry_add(struct entry entry)
 {
@@ -26,14 +29,25 @@ static void entry_add(struct entry entry)
     entries[entry_count++] = entry;
 }
 
-void suite_register_test(const char *file, const TTest *test, int count)
+void suite_register_test(const char *file, const TTest *test, int count, bool needs_root)
 {
-    entry_add((struct entry){.file = basename(file), .test = test, .count = count});
+    entry_add((struct entry){
+        .file = basename(file), .test = test, .count = count, .needs_root = needs_root});
 }
 
 void suite_register_fixture(const char *file, SFun setup, SFun teardown)
 {
     entry_add((struct entry){.file = basename(file), .setup = setup, .teardown = teardown});
+}
+
+static void test_add(TCase *tcase, const struct entry *entry)
+{
+    if (entry->needs_root && geteuid() != 0) {
+        printf("%s: %s: Skipped, since it needs root\n", entry->file, entry->test->name);
+        skipped_count++;
+        return;
+    }
+    tcase_add_loop_test(tcase, entry->test, 0, entry->count);
 }
 
 static Suite *suite_gather(const char *name, const char *word)
@@ -52,7 +66,7 @@ static Suite *suite_gather(const char *name, const char *word)
         if (!entry->test)
             tcase_add_checked_fixture(tcase, entry->setup, entry->teardown);
         else if (strstr(entry->test->name, word) || strstr(entry->file, word))
-            tcase_add_loop_test(tcase, entry->test, 0, entry->count);
+            test_add(tcase, entry);
     }
     return suite;
 }
@@ -84,11 +98,13 @@ int main(int argc, char **argv)
     runner = srunner_create(suite_gather(basename(argv[0]), argc > 1 ? argv[1] : ""));
     srunner_run_all(runner, CK_ENV);
 
-    bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
+    int status = srunner_ntests_failed(runner) ? EXIT_FAILURE : EXIT_SUCCESS;
 
-    if (!passed)
+    if (srunner_ntests_run(runner) == 0)
+        status = skipped_count ? EXIT_SKIPPED : EXIT_FAILURE;
+    if (status == EXIT_FAILURE)
         leftover_logs_print(folder);
     srunner_free(runner);
     folder_remove(folder);
-    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }

@@ -19,11 +19,17 @@
 #define TEST(name) TEST_LOOP(name, 1)
 
 /* Runs `count` times, with `_i` counting from 0. */
-#define TEST_LOOP(name, count)                                                                     \
+#define TEST_LOOP(name, count) TEST_REGISTERED(name, count, false)
+
+/* For a test that becomes other users. Without root it is reported as skipped, and a program that
+ * skips all of its tests exits with 77, so that CTest says so too. */
+#define TEST_AS_ROOT(name) TEST_REGISTERED(name, 1, true)
+
+#define TEST_REGISTERED(name, count, needs_root)                                                   \
     static const TTest *name;                                                                      \
     __attribute__((constructor)) static void name##_register(void)                                 \
     {                                                                                              \
-        suite_register_test(__FILE__, name, (int)(count));                                         \
+        suite_register_test(__FILE__, name, (int)(count), needs_root);                             \
     }                                                                                              \
     START_TEST(name)
 
@@ -34,5 +40,5 @@
         suite_register_fixture(__FILE__, setup, teardown);                                         \
     }
 
-void suite_register_test(const char *file, const TTest *test, int count);
+void suite_register_test(const char *file, const TTest *test, int count, bool needs_root);
 void suite_register_fixture(const char *file, SFun setup, SFun teardown);

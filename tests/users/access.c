@@ -1,9 +1,8 @@
-/* Clients of other users. Becoming one takes root, so these run only for root. */
+/* What a heap's mode and the settings allow to clients of other users. */
 #include "tests/client/fixture.h"
 #include "tests/support/suite.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,7 +15,6 @@ enum {
 };
 
 #define ALICES "61001/notes"
-#define TEST_AS_ROOT(name) TEST_LOOP(name, geteuid() == 0)
 
 static heapd_ref secret;
 
@@ -27,9 +25,8 @@ static int run_as(uid_t uid, gid_t extra_group, void (*act)(void))
 
     if (pid == 0) {
         signal(SIGSEGV, SIG_DFL);
-        REQUIRE(setgroups(extra_group ? 1 : 0, &extra_group) == 0 && setgid(uid) == 0 &&
-                setuid(uid) == 0);
-        REQUIRE(heapd_connect(server->socket, NULL, &client) == 0);
+        process_become(uid, extra_group);
+        client = client_new();
         act();
         heapd_disconnect(client);
         _exit(0);
