@@ -111,6 +111,7 @@ typedef struct heapd_heap_options {
     size_t struct_size;
     uint64_t reserve; /* bytes of address space: 4 GiB by default, 64 GiB at most */
     uint32_t mode;    /* 0600 by default */
+    uint32_t padding; /* ignored */
 } heapd_heap_options;
 
 /* Opens and maps a heap. "frames" is the caller's own; "alice/frames" or "1000/frames" is that
@@ -388,6 +389,7 @@ typedef struct heapd_space_options {
     /* The image, which starts out zero; heapd_patch fills it. Not for custom. */
     heapd_segment text, rodata, data;
     uint32_t bss_size, stack_size;
+    uint32_t padding; /* ignored */
 } heapd_space_options;
 
 /* Makes a space, which the caller owns. Spaces are named as heaps are. HEAPD_E_EXISTS gives the

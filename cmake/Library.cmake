@@ -3,9 +3,12 @@
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/heapd)
 
-# heapd__* is protobuf-c's generated code, which is not public.
-set(public_symbols "heapd_[a-z]*")
-file(CONFIGURE OUTPUT heapd.map CONTENT "HEAPD_0 { global: ${public_symbols}; local: *; };\n")
+# client/exports.txt lists all that either library exports.
+set(exports ${PROJECT_SOURCE_DIR}/client/exports.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${exports})
+file(STRINGS ${exports} symbols)
+file(CONFIGURE OUTPUT heapd.map CONTENT "HEAPD_0 { global: ${symbols}; local: *; };\n")
+set_property(TARGET heapd_shared PROPERTY LINK_DEPENDS ${PROJECT_BINARY_DIR}/heapd.map)
 set_target_properties(heapd_shared PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME heapd)
 target_link_options(heapd_shared PRIVATE
@@ -14,12 +17,12 @@ target_link_options(heapd_shared PRIVATE
 # The installed archive is one object that holds all of our code that the library needs. Its inner
 # names are local, so that they cannot clash with a program's own.
 set(archive ${PROJECT_BINARY_DIR}/archive/libheapd.a)
-add_custom_command(OUTPUT ${archive} DEPENDS heapd_static heapd_guest heapd_proto heapd_util
+add_custom_command(OUTPUT ${archive} DEPENDS ${exports} heapd_static heapd_guest heapd_proto heapd_util
     COMMAND ${CMAKE_LINKER} -r -o archive/heapd.o
         --whole-archive $<TARGET_FILE:heapd_static> --no-whole-archive
         --start-group $<TARGET_FILE:heapd_guest> $<TARGET_FILE:heapd_proto>
         $<TARGET_FILE:heapd_util> --end-group
-    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=${public_symbols} archive/heapd.o
+    COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=${exports} archive/heapd.o
     COMMAND ${CMAKE_AR} rcs ${archive} archive/heapd.o
     VERBATIM)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/archive)

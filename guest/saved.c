@@ -1,14 +1,115 @@
-/* Reading a guest back from bytes that anyone may have written. The checks here are the whole list
- * of what the rest of guest/ takes for granted, so tests use them as the validator. */
+/* Saving a guest as bytes, and reading it back from bytes that anyone may have written. The checks
+ * here are the whole list of what the rest of guest/ takes for granted, so tests use them as the
+ * validator.
+ *
+ * The layout of the bytes is version 1, and never changes: files hold it, and programs that run an
+ * older library stage it for a restore. It is spelled out here field by field, so that the structs
+ * in memory can change. A field that is not saved is loaded as zero. */
+#include "guest/saved.h"
+
+#include <assert.h>
 #include <string.h>
 
-#include "guest/guest.h"
+enum {
+    SAVED_VERSION = 0x48470001,
+    SAVED_THREADS = 32,
+    SAVED_BLOCKS = 64,
+    SAVED_FIXED_SIZE = 3488, /* all but the fragments */
+    SAVED_FRAGMENT_SIZE = 48,
+};
 
-#define FIXED_SIZE offsetof(struct guest, map.fragments)
+static_assert(SAVED_THREADS == (int)GUEST_MAX_THREADS && SAVED_BLOCKS == (int)GUEST_MAX_BLOCKS,
+              "other counts need a new version");
+
+/* One description of the layout serves both directions. Saving only reads the guest, and loading
+ * only reads the bytes. */
+struct codec {
+    unsigned char *bytes;
+    bool saving;
+};
+
+#define FIELD(codec, field, size)                                                                  \
+    do {                                                                                           \
+        static_assert(sizeof(field) == (size), "a field of another size needs a new version");     \
+        codec_copy(codec, &(field), size);                                                         \
+    } while (0)
+
+static void codec_copy(struct codec *codec, void *field, size_t size)
+{
+    if (codec->saving)
+        memcpy(codec->bytes, field, size);
+    else
+        memcpy(field, codec->bytes, size);
+    codec->bytes += size;
+}
+
+static void codec_block(struct codec *codec, struct guest_block *block)
+{
+    FIELD(codec, block->handle, 4);
+    FIELD(codec, block->count, 4);
+    FIELD(codec, block->backing, 4);
+    FIELD(codec, block->origin, 4);
+    FIELD(codec, block->origin_handle, 4);
+    FIELD(codec, block->place, 1);
+    FIELD(codec, block->permissions, 1);
+    FIELD(codec, block->other_permissions, 1);
+    FIELD(codec, block->pin, 1);
+    FIELD(codec, block->open, 1);
+    FIELD(codec, block->exported, 1);
+    FIELD(codec, block->service, 1);
+    codec_copy(codec, &(uint8_t){0}, 1);
+    FIELD(codec, block->name, 24);
+}
+
+static void codec_fragment(struct codec *codec, struct guest_fragment *fragment)
+{
+    if (!codec->saving)
+        *fragment = (struct guest_fragment){0};
+    FIELD(codec, fragment->first, 4);
+    FIELD(codec, fragment->count, 4);
+    FIELD(codec, fragment->backing, 4);
+    FIELD(codec, fragment->region_first, 4);
+    FIELD(codec, fragment->region_count, 4);
+    FIELD(codec, fragment->permissions, 1);
+    FIELD(codec, fragment->state, 1);
+    FIELD(codec, fragment->kind, 1);
+    FIELD(codec, fragment->tag, 1);
+    FIELD(codec, fragment->label, 24);
+}
+
+/* Returns the version. */
+static uint32_t codec_guest(struct codec *codec, struct guest *guest, size_t fragment_count)
+{
+    uint32_t version = SAVED_VERSION;
+
+    FIELD(codec, version, 4);
+    FIELD(codec, guest->profile, 4);
+    FIELD(codec, guest->budget, 4);
+    FIELD(codec, guest->new_linear, 4);
+    FIELD(codec, guest->blocks_made, 4);
+    FIELD(codec, guest->used, 4);
+    FIELD(codec, guest->exempt, 4);
+    FIELD(codec, guest->allocations, 64);
+    for (int i = 0; i < SAVED_THREADS; i++) {
+        FIELD(codec, guest->threads[i].live, 1);
+        FIELD(codec, guest->threads[i].pin, 1);
+    }
+    for (int i = 0; i < SAVED_BLOCKS; i++)
+        codec_block(codec, &guest->blocks[i]);
+    FIELD(codec, guest->map.count, 4);
+    for (size_t i = 0; i < fragment_count; i++)
+        codec_fragment(codec, &guest->map.fragments[i]);
+    return version;
+}
 
 size_t guest_saved_size(const struct guest *guest)
 {
-    return FIXED_SIZE + guest->map.count * sizeof(struct guest_fragment);
+    return SAVED_FIXED_SIZE + (size_t)guest->map.count * SAVED_FRAGMENT_SIZE;
+}
+
+void guest_save(const struct guest *guest, void *bytes)
+{
+    codec_guest(&(struct codec){bytes, true}, (struct guest *)guest, guest->map.count);
 }
 
 static bool label_is_sound(const char *label)
@@ -218,11 +319,14 @@ static bool aliases_are_sound(const struct guest *guest)
 
 const char *guest_load(struct guest *guest, const void *bytes, size_t size)
 {
-    if (size < FIXED_SIZE || size > offsetof(struct guest, map.ends))
+    size_t fragment_count = (size - SAVED_FIXED_SIZE) / SAVED_FRAGMENT_SIZE;
+
+    if (size < SAVED_FIXED_SIZE || fragment_count > GUEST_MAP_ROOM)
         return "its size is impossible";
-    memcpy(guest, bytes, size);
-    if (guest->format != GUEST_FORMAT)
+    memset(guest, 0, offsetof(struct guest, map.fragments));
+    if (codec_guest(&(struct codec){(void *)bytes, false}, guest, fragment_count) != SAVED_VERSION)
         return "it is of another version";
+    guest->format = GUEST_FORMAT;
     if (!settings_are_sound(guest) || guest_saved_size(guest) != size)
         return "its profile, budget or size is wrong";
     if (!fragments_are_sound(guest))

@@ -9,11 +9,6 @@
 
 _Alignas(max_align_t) const unsigned char checkpoint_zero_page[HEAPD_PAGE_SIZE];
 
-static int out_of_memory(void)
-{
-    return fail(HEAPD_E_SYSTEM, "out of memory for a checkpoint");
-}
-
 int checkpoint_new(const heapd_checkpoint *base, size_t state_size, size_t blob_size,
                    heapd_checkpoint **checkpoint)
 {
@@ -22,14 +17,14 @@ int checkpoint_new(const heapd_checkpoint *base, size_t state_size, size_t blob_
     heapd_checkpoint *made = malloc(sizeof *made + blob_offset + blob_size);
 
     if (!made)
-        return out_of_memory();
+        return fail_errno("make a checkpoint");
     *made = (heapd_checkpoint){.store = base ? page_store_ref(base->store) : page_store_new(),
                                .state_size = state_size,
                                .blob_size = blob_size,
                                .blob = made->state + blob_offset};
     if (!made->store) {
         free(made);
-        return out_of_memory();
+        return fail_errno("make a checkpoint");
     }
     *checkpoint = made;
     return 0;
@@ -73,7 +68,7 @@ static int page_append(heapd_checkpoint *checkpoint, uint32_t page, const unsign
         checkpoint->spans[checkpoint->span_count++] = (struct page_span){page, 1, stored};
     } else {
         page_store_release(checkpoint->store, stored, 1);
-        return out_of_memory();
+        return fail_errno("make a checkpoint");
     }
     checkpoint->page_count++;
     return 0;
@@ -84,7 +79,7 @@ int checkpoint_copy_page(heapd_checkpoint *checkpoint, uint32_t page, const unsi
     unsigned char *stored = page_store_take(checkpoint->store);
 
     if (!stored)
-        return out_of_memory();
+        return fail_errno("make a checkpoint");
     memcpy(stored, bytes, HEAPD_PAGE_SIZE);
     checkpoint->own_page_count++;
     return page_append(checkpoint, page, stored);
@@ -107,7 +102,7 @@ uint64_t checkpoint_overhead(const heapd_checkpoint *checkpoint)
     return sizeof *checkpoint + checkpoint->state_size + checkpoint->blob_size +
            checkpoint->span_capacity * sizeof(struct page_span) +
            checkpoint->description.mapping_count * sizeof(heapd_mapping) +
-           checkpoint->description.range_count * sizeof(struct space_range);
+           checkpoint->description.range_count * sizeof(struct guest_range);
 }
 
 void heapd_checkpoint_free(heapd_checkpoint *checkpoint)
@@ -148,7 +143,7 @@ int heapd_checkpoint_maps(const heapd_checkpoint *checkpoint, heapd_mapping **ma
     heapd_mapping *copy = calloc(found + 1, sizeof *copy);
 
     if (!copy)
-        return out_of_memory();
+        return fail_errno("make a checkpoint");
     for (size_t i = 0; i < found; i++)
         copy[i] = checkpoint->description.mappings[i];
     *mappings = copy;

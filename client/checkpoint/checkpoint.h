@@ -72,7 +72,7 @@ static inline const unsigned char *page_cursor_find(struct page_cursor *cursor, 
 
 /* Tells whether ranges hold pages that are asked for in ascending order. */
 struct range_cursor {
-    const struct space_range *ranges;
+    const struct guest_range *ranges;
     size_t count;
 };
 

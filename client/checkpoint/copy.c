@@ -21,7 +21,7 @@ struct walk {
     const struct space_capture *capture;
     struct range_cursor used;
     struct page_cursor cursor;
-    bool may_touch_saved;     /* where the checkpoint has a page, there is no need to ask */
+    bool may_touch_saved;     /* a page that the checkpoint has is taken not to be a hole */
     off_t hole_end, data_end; /* in the memfd, as far as it has been asked */
     const unsigned char *live, *saved; /* the present page; either may be checkpoint_zero_page */
 };
@@ -35,7 +35,7 @@ static struct walk walk_start(const struct space_capture *capture,
                          .may_touch_saved = may_touch_saved};
 }
 
-/* If the kernel will not say, it is data. */
+/* If lseek fails, the page counts as data, which is always safe. */
 static bool walk_is_hole(struct walk *walk, off_t offset)
 {
     if (offset < walk->hole_end || offset < walk->data_end)
@@ -108,7 +108,7 @@ static int pages_save(heapd_checkpoint *checkpoint, const struct space_capture *
     int error = 0;
 
     for (size_t i = 0; i < capture->range_count; i++) {
-        struct space_range range = capture->ranges[i];
+        struct guest_range range = capture->ranges[i];
 
         for (uint32_t page = range.first; page < range.first + range.count && !error; page++)
             error = page_save(checkpoint, &walk, page);
@@ -117,19 +117,16 @@ static int pages_save(heapd_checkpoint *checkpoint, const struct space_capture *
 }
 
 /* Sets `*checkpoint` as soon as there is one to free. */
-static int capture_save(heapd_space *space, const struct space_capture *capture,
-                        const heapd_checkpoint *base, heapd_checkpoint **checkpoint)
+static int capture_save(const struct space_capture *capture, const heapd_checkpoint *base,
+                        heapd_checkpoint **checkpoint)
 {
-    heapd_space_info info;
-    int error = heapd_space_get_info(space, &info);
+    int error = checkpoint_new(base, capture->state_size, capture->blob_size, checkpoint);
 
-    if (!error)
-        error = checkpoint_new(base, capture->state_size, capture->blob_size, checkpoint);
     if (error)
         return error;
     (*checkpoint)->frame = capture->frame;
     (*checkpoint)->origin = capture->backing;
-    (*checkpoint)->generation = info.generation;
+    (*checkpoint)->generation = capture->generation;
     memcpy((*checkpoint)->state, capture->state, capture->state_size);
     if (capture->blob_size > 0)
         memcpy((*checkpoint)->blob, capture->blob, capture->blob_size);
@@ -148,7 +145,7 @@ static int save_attempt(heapd_space *space, const heapd_checkpoint *base, int ti
 
     if (error)
         return error;
-    error = capture_save(space, &capture, base, &saved);
+    error = capture_save(&capture, base, &saved);
 
     int proceed_error = space_proceed(space);
 
@@ -184,7 +181,7 @@ static size_t pages_differing(const heapd_checkpoint *checkpoint,
     size_t count = 0;
 
     for (size_t i = 0; i < checkpoint->description.range_count; i++) {
-        struct space_range range = checkpoint->description.ranges[i];
+        struct guest_range range = checkpoint->description.ranges[i];
 
         for (uint32_t page = range.first; page < range.first + range.count; page++)
             if (!walk_compare(&walk, page))

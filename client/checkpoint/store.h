@@ -13,7 +13,7 @@ struct page_store *page_store_new(void);
 struct page_store *page_store_ref(struct page_store *store);
 void page_store_unref(struct page_store *store);
 
-/* To take, retain or release in a store that others use. Once for a checkpoint, not each page. */
+/* Hold the lock to take, retain or release pages in a store that other checkpoints share. */
 void page_store_lock(struct page_store *store);
 void page_store_unlock(struct page_store *store);
 
@@ -23,5 +23,5 @@ void page_store_retain(const unsigned char *page);
 /* For `count` pages that follow each other in memory. */
 void page_store_release(struct page_store *store, const unsigned char *pages, uint32_t count);
 
-/* Of the pages that are counted. */
+/* The size of all the pages that are in use. */
 uint64_t page_store_bytes(const struct page_store *store);

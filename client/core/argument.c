@@ -5,6 +5,10 @@
 
 #include <stdlib.h>
 
+/* Old programs pass anything in these bytes, so they can never be given a meaning. */
+static_assert(offsetof(heapd_heap_options, padding) == 20, "add fields after the padding");
+static_assert(offsetof(heapd_space_options, padding) == 68, "add fields after the padding");
+
 void options_copy(void *ours, size_t our_size, const void *theirs)
 {
     size_t their_size = theirs ? *(const size_t *)theirs : 0;

@@ -107,7 +107,7 @@ static int exchange(heapd_client *client, int socket, const Heapd__Request *requ
     int error = reply_receive(client, socket, request->id, reply, descriptor);
     if (error == CALL_CUT)
         client->input.start = client->input.end = 0;
-    else if (!error && reply->body_case == HEAPD__REPLY__BODY_REFUSAL)
+    else if (!error && reply->body_case == REPLY(REFUSAL))
         error = fail(reply->refusal->error > 0 ? -(int)reply->refusal->error : HEAPD_E_PROTOCOL,
                      "%s", reply->refusal->message);
     return error;
@@ -116,7 +116,7 @@ static int exchange(heapd_client *client, int socket, const Heapd__Request *requ
 /* Connects and says hello. On success the socket is the client's. */
 static int hello_exchange(heapd_client *client, Heapd__Hello *hello)
 {
-    Heapd__Request request = request_of(UINT64_MAX, HEAPD__REQUEST__BODY_HELLO, &hello->base);
+    Heapd__Request request = request_of(UINT64_MAX, REQUEST(HELLO), &hello->base);
     Heapd__Reply reply = HEAPD__REPLY__INIT;
     int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     int error;
@@ -133,8 +133,7 @@ static int hello_exchange(heapd_client *client, Heapd__Hello *hello)
                      "no daemon answers on %s (%m); start the heapd service, or use `heapctl run`",
                      client->address.sun_path);
 
-    if (!error &&
-        (reply.body_case != HEAPD__REPLY__BODY_STATUS || reply.status->token.len != TOKEN_SIZE))
+    if (!error && (reply.body_case != REPLY(STATUS) || reply.status->token.len != TOKEN_SIZE))
         error = fail_not_heapd(client);
     if (error) {
         close(peer);
@@ -209,7 +208,17 @@ static int call_locked(heapd_client *client, const Heapd__Request *request, Heap
     return error;
 }
 
-static int call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+ProtobufCMessage *body_init(Heapd__Request__BodyCase kind, void *body)
+{
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(&heapd__request__descriptor, kind);
+
+    if (body)
+        ((ProtobufCMessage *)body)->descriptor = field->descriptor;
+    return body;
+}
+
+static int call(heapd_client *client, Heapd__Request__BodyCase kind, void *body,
                 Heapd__Reply__BodyCase expected, Heapd__Reply *reply, int *descriptor)
 {
     int error = client_check(client);
@@ -218,7 +227,7 @@ static int call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMe
         return error;
     pthread_mutex_lock(&client->lock);
 
-    Heapd__Request request = request_of(++client->last_id, kind, body);
+    Heapd__Request request = request_of(++client->last_id, kind, body_init(kind, body));
     error = call_locked(client, &request, reply, descriptor);
     ORDER_AFTER_DAEMON(client);
     if (!error && reply->body_case != expected)
@@ -228,7 +237,7 @@ static int call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMe
     return error;
 }
 
-int client_call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
+int client_call(heapd_client *client, Heapd__Request__BodyCase kind, void *body,
                 Heapd__Reply__BodyCase expected, void *answer)
 {
     Heapd__Reply reply = HEAPD__REPLY__INIT;
@@ -239,7 +248,7 @@ int client_call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMe
     return error;
 }
 
-/* Whoever has the lock looks again after letting go of it. */
+/* If another thread has the lock, that thread sends the nudge once its call has finished. */
 static void nudge_if_owed(heapd_client *client)
 {
     static const char empty_envelope[ENVELOPE_PREFIX];
@@ -269,17 +278,27 @@ void client_finish(heapd_client *client)
     nudge_if_owed(client);
 }
 
-int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body)
+int client_fetch(heapd_client *client, Heapd__Request__BodyCase kind, void *body,
+                 Heapd__Reply__BodyCase expected, void *copy)
 {
-    int error = client_call(client, kind, body, HEAPD__REPLY__BODY__NOT_SET, NULL);
+    const ProtobufCMessage *answer = NULL;
+    int error = client_call(client, kind, body, expected, &answer);
 
-    if (!error)
-        client_finish(client);
-    return error;
+    if (error)
+        return error;
+    if (copy)
+        memcpy(copy, answer, answer->descriptor->sizeof_message);
+    client_finish(client);
+    return 0;
 }
 
-int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind,
-                          ProtobufCMessage *body, int *descriptor)
+int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, void *body)
+{
+    return client_fetch(client, kind, body, HEAPD__REPLY__BODY__NOT_SET, NULL);
+}
+
+int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind, void *body,
+                          int *descriptor)
 {
     Heapd__Reply reply = HEAPD__REPLY__INIT;
     int received = -1;

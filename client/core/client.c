@@ -125,7 +125,7 @@ int heapd_connect(const char *socket_path, const heapd_client_options *options,
 
     if (!client)
         return fail_missing("the place for the client");
-    options_copy(&ours, sizeof(ours), options);
+    OPTIONS_COPY(ours, options, quota);
     hello.label = bytes_of(ours.label ? ours.label : program_invocation_short_name);
     hello.quota = ours.quota;
 
@@ -173,5 +173,5 @@ void heapd_disconnect(heapd_client *client)
 
 int heapd_sync(heapd_client *client)
 {
-    return client_ask(client, HEAPD__REQUEST__BODY_SYNC, NULL);
+    return client_ask(client, REQUEST(SYNC), NULL);
 }

@@ -1,4 +1,5 @@
 /* The daemon's listing and status, as the caller's own structs. */
+#include "client/core/argument.h"
 #include "client/core/call.h"
 #include "util/arithmetic.h"
 
@@ -88,8 +89,7 @@ static heapd_listing *listing_new(const Heapd__Listing *answer)
 int heapd_list(heapd_client *client, heapd_listing **listing)
 {
     const Heapd__Listing *answer = NULL;
-    int error = listing ? client_call(client, HEAPD__REQUEST__BODY_LIST, NULL,
-                                      HEAPD__REPLY__BODY_LISTING, &answer)
+    int error = listing ? client_call(client, REQUEST(LIST), NULL, REPLY(LISTING), &answer)
                         : fail_missing("the place for the listing");
 
     if (error)
@@ -103,6 +103,8 @@ int heapd_list(heapd_client *client, heapd_listing **listing)
     return 0;
 }
 
+ASSERT_ENDS_WITH(heapd_status, decay_ms);
+
 int heapd_get_status(heapd_client *client, heapd_status *status)
 {
     const Heapd__Status *answer = NULL;
@@ -110,8 +112,7 @@ int heapd_get_status(heapd_client *client, heapd_status *status)
     if (!status || status->struct_size < sizeof(status->struct_size))
         return fail(HEAPD_E_INVALID, "the status needs its struct_size set");
 
-    int error =
-        client_call(client, HEAPD__REQUEST__BODY_STATUS, NULL, HEAPD__REPLY__BODY_STATUS, &answer);
+    int error = client_call(client, REQUEST(STATUS), NULL, REPLY(STATUS), &answer);
     if (error)
         return error;
 

@@ -69,8 +69,7 @@ static void watch_free(struct handle *listed)
 
 static const struct handle_kind watch_kind = {.discard = watch_free};
 
-int watch_new(heapd_client *client, Heapd__Request__BodyCase kind, const ProtobufCMessage *body,
-              heapd_watch **made)
+int watch_new(heapd_client *client, Heapd__Request__BodyCase kind, void *body, heapd_watch **made)
 {
     if (!made)
         return fail_missing("the place for the watch");
@@ -80,7 +79,7 @@ int watch_new(heapd_client *client, Heapd__Request__BodyCase kind, const Protobu
         return fail_errno("make a watch");
     *watch = (heapd_watch){.client = client,
                            .kind = kind,
-                           .body = message_copy(body),
+                           .body = message_copy(body_init(kind, body)),
                            .lock = PTHREAD_MUTEX_INITIALIZER,
                            .epoll = epoll_create1(EPOLL_CLOEXEC),
                            .socket = -1};

@@ -9,19 +9,15 @@ enum {
     READ_PIECE = 128 << 10
 };
 
-int block_call(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
-               heapd_block *block)
+int block_call(heapd_heap *heap, Heapd__Request__BodyCase kind, void *body, heapd_block *block)
 {
-    const Heapd__Block *answer = NULL;
-    int error = heap ? client_call(heap->client, kind, body, HEAPD__REPLY__BODY_BLOCK, &answer)
+    Heapd__Block answer;
+    int error = heap ? client_fetch(heap->client, kind, body, REPLY(BLOCK), &answer)
                      : fail_missing("the heap");
 
-    if (error)
-        return error;
-    if (block)
-        *block = (heapd_block){answer->ref, answer->offset, answer->size, answer->requested};
-    client_finish(heap->client);
-    return 0;
+    if (!error && block)
+        *block = (heapd_block){answer.ref, answer.offset, answer.size, answer.requested};
+    return error;
 }
 
 int block_offset_of(const heapd_heap *heap, const void *block, uint64_t *offset)
@@ -34,40 +30,31 @@ int block_offset_of(const heapd_heap *heap, const void *block, uint64_t *offset)
 
 static Heapd__Target target_of(const heapd_heap *heap, heapd_ref ref)
 {
-    Heapd__Target target = HEAPD__TARGET__INIT;
-
-    target.heap = handle_or_none(heap);
-    target.ref = ref;
-    return target;
+    return (Heapd__Target){.heap = handle_or_none(heap), .ref = ref};
 }
 
 Heapd__Target target_at(const heapd_heap *heap, uint64_t offset)
 {
-    Heapd__Target target = target_of(heap, 0);
-
-    target.by_offset = true;
-    target.offset = offset;
-    return target;
+    return (Heapd__Target){.heap = heap->handle, .by_offset = true, .offset = offset};
 }
 
 static int block_ask(heapd_heap *heap, Heapd__Request__BodyCase kind, heapd_ref ref)
 {
     Heapd__Target target = target_of(heap, ref);
 
-    return heap ? client_ask(heap->client, kind, &target.base) : fail_missing("the heap");
+    return heap ? client_ask(heap->client, kind, &target) : fail_missing("the heap");
 }
 
 static int allocate(heapd_heap *heap, size_t size, size_t alignment, bool zero, bool share,
                     heapd_block *block)
 {
-    Heapd__Allocate request = HEAPD__ALLOCATE__INIT;
+    Heapd__Allocate request = {.heap = handle_or_none(heap),
+                               .size = size,
+                               .alignment = alignment,
+                               .zero = zero,
+                               .share = share};
 
-    request.heap = handle_or_none(heap);
-    request.size = size;
-    request.alignment = alignment;
-    request.zero = zero;
-    request.share = share;
-    return block_call(heap, HEAPD__REQUEST__BODY_ALLOCATE, &request.base, block);
+    return block_call(heap, REQUEST(ALLOCATE), &request, block);
 }
 
 void *block_allocate(heapd_heap *heap, size_t size, size_t alignment, bool zero)
@@ -104,15 +91,12 @@ static int ref_move(heapd_heap *heap, heapd_ref ref, size_t size, heapd_block *b
 
 int heapd_ref_realloc(heapd_heap *heap, heapd_ref ref, size_t size, heapd_block *block)
 {
-    Heapd__Reallocate request = HEAPD__REALLOCATE__INIT;
+    Heapd__Reallocate request = {.heap = handle_or_none(heap), .ref = ref, .size = size};
 
     if (!block)
         return fail_missing("the place for the block");
-    request.heap = handle_or_none(heap);
-    request.ref = ref;
-    request.size = size;
 
-    int error = block_call(heap, HEAPD__REQUEST__BODY_REALLOCATE, &request.base, block);
+    int error = block_call(heap, REQUEST(REALLOCATE), &request, block);
     return error == HEAPD_E_LIMIT ? ref_move(heap, ref, size, block) : error;
 }
 
@@ -120,16 +104,16 @@ int heapd_ref_query(heapd_heap *heap, heapd_ref ref, heapd_block *block)
 {
     Heapd__Target target = target_of(heap, ref);
 
-    return block_call(heap, HEAPD__REQUEST__BODY_QUERY, &target.base, block);
+    return block_call(heap, REQUEST(QUERY), &target, block);
 }
 
 int heapd_ref_free(heapd_heap *heap, heapd_ref ref)
 {
-    return block_ask(heap, HEAPD__REQUEST__BODY_FREE, ref);
+    return block_ask(heap, REQUEST(FREE), ref);
 }
 
-int block_hold(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
-               heapd_ref *ref, void **block, size_t *size)
+int block_hold(heapd_heap *heap, Heapd__Request__BodyCase kind, void *body, heapd_ref *ref,
+               void **block, size_t *size)
 {
     heapd_block held;
     int error = block_call(heap, kind, body, &held);
@@ -149,12 +133,12 @@ int heapd_hold(heapd_heap *heap, heapd_ref ref, void **block, size_t *size)
 {
     Heapd__Target target = target_of(heap, ref);
 
-    return block_hold(heap, HEAPD__REQUEST__BODY_HOLD, &target.base, NULL, block, size);
+    return block_hold(heap, REQUEST(HOLD), &target, NULL, block, size);
 }
 
 int heapd_release(heapd_heap *heap, heapd_ref ref)
 {
-    return block_ask(heap, HEAPD__REQUEST__BODY_RELEASE, ref);
+    return block_ask(heap, REQUEST(RELEASE), ref);
 }
 
 void *heapd_resolve(heapd_heap *heap, heapd_ref ref)
@@ -188,18 +172,15 @@ static int transfer_check(heapd_heap *heap, heapd_ref ref, uint64_t offset, cons
 
 int heapd_ref_read(heapd_heap *heap, heapd_ref ref, uint64_t offset, void *out, size_t size)
 {
-    Heapd__Read read = HEAPD__READ__INIT;
+    Heapd__Read read = {.heap = handle_or_none(heap), .ref = ref};
     int error = transfer_check(heap, ref, offset, out, size);
 
-    read.heap = handle_or_none(heap);
-    read.ref = ref;
     for (size_t done = 0; !error && (done == 0 || done < size); done += READ_PIECE) {
         const Heapd__Data *answer = NULL;
 
         read.offset = offset + done;
         read.length = min_u64(size - done, READ_PIECE);
-        error = client_call(heap->client, HEAPD__REQUEST__BODY_READ, &read.base,
-                            HEAPD__REPLY__BODY_DATA, &answer);
+        error = client_call(heap->client, REQUEST(READ), &read, REPLY(DATA), &answer);
         if (error)
             break;
         if (answer->data.len)
@@ -211,16 +192,14 @@ int heapd_ref_read(heapd_heap *heap, heapd_ref ref, uint64_t offset, void *out, 
 
 int heapd_ref_write(heapd_heap *heap, heapd_ref ref, uint64_t offset, const void *data, size_t size)
 {
-    Heapd__Write write = HEAPD__WRITE__INIT;
+    Heapd__Write write = {.heap = handle_or_none(heap), .ref = ref};
     int error = transfer_check(heap, ref, offset, data, size);
 
-    write.heap = handle_or_none(heap);
-    write.ref = ref;
     for (size_t done = 0; !error && (done == 0 || done < size); done += MAX_TRANSFER) {
         write.offset = offset + done;
         write.data = (ProtobufCBinaryData){min_u64(size - done, MAX_TRANSFER),
                                            size ? (uint8_t *)data + done : NULL};
-        error = client_ask(heap->client, HEAPD__REQUEST__BODY_WRITE, &write.base);
+        error = client_ask(heap->client, REQUEST(WRITE), &write);
     }
     return error;
 }

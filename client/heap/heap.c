@@ -22,25 +22,6 @@ int heap_refuse(const heapd_heap *heap)
     return error ? error : fail(HEAPD_E_READ_ONLY, "the heap was opened for reading only");
 }
 
-int heap_call(heapd_heap *heap, Heapd__Request__BodyCase kind, Heapd__Reply__BodyCase expected,
-              void *answer)
-{
-    if (!heap)
-        return fail_missing("the heap");
-
-    Heapd__Handle handle = handle_of(heap->handle);
-    return client_call(heap->client, kind, &handle.base, expected, answer);
-}
-
-int heap_ask(heapd_heap *heap, Heapd__Request__BodyCase kind)
-{
-    int error = heap_call(heap, kind, HEAPD__REPLY__BODY__NOT_SET, NULL);
-
-    if (!error)
-        client_finish(heap->client);
-    return error;
-}
-
 static void heap_free(struct handle *listed)
 {
     heapd_heap *heap = CONTAINER_OF(listed, heapd_heap, listed);
@@ -64,9 +45,8 @@ static const struct handle_kind heap_kind = {.discard = heap_free, .stop = heap_
 
 static int heap_map(heapd_heap *heap, uint32_t header_size)
 {
-    Heapd__Handle handle = handle_of(heap->handle);
-    int error = client_ask_descriptor(heap->client, HEAPD__REQUEST__BODY_MAP_HEAP, &handle.base,
-                                      &heap->descriptor);
+    Heapd__Handle handle = {.heap = heap->handle};
+    int error = client_ask_descriptor(heap->client, REQUEST(MAP_HEAP), &handle, &heap->descriptor);
 
     if (error)
         return error;
@@ -111,32 +91,26 @@ static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read
     return 0;
 }
 
-/* A persistent heap would stay, and refuse the next exclusive try. Any other ends by itself. */
+/* Closes a heap that could not be mapped. A new persistent one is destroyed too, or it would stay
+ * and make the next exclusive open fail. */
 static void open_undo(heapd_client *client, const Heapd__Open *open, uint32_t number)
 {
-    Heapd__Handle handle = handle_of(number);
-    Heapd__Path path = HEAPD__PATH__INIT;
+    Heapd__Handle handle = {.heap = number};
+    Heapd__Path path = {.name = open->name, .has_uid = open->has_uid, .uid = open->uid};
 
-    path.name = open->name;
-    path.has_uid = open->has_uid;
-    path.uid = open->uid;
     if (open->create && open->exclusive && open->persistent)
-        client_ask(client, HEAPD__REQUEST__BODY_DESTROY, &path.base);
-    client_ask(client, HEAPD__REQUEST__BODY_CLOSE, &handle.base);
+        client_ask(client, REQUEST(DESTROY), &path);
+    client_ask(client, REQUEST(CLOSE), &handle);
 }
 
 static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap **found)
 {
-    const Heapd__Opened *answer = NULL;
+    Heapd__Opened opened;
     struct handle *listed;
-    int error = client_call(client, HEAPD__REQUEST__BODY_OPEN, &open->base,
-                            HEAPD__REPLY__BODY_OPENED, &answer);
+    int error = client_fetch(client, REQUEST(OPEN), open, REPLY(OPENED), &opened);
 
     if (error)
         return error;
-
-    Heapd__Opened opened = *answer;
-    client_finish(client);
     LIST_FOREACH (listed, &client->handles, link) {
         heapd_heap *heap = CONTAINER_OF(listed, heapd_heap, listed);
 
@@ -155,7 +129,7 @@ static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap 
 int heapd_open(heapd_client *client, const char *name, unsigned flags,
                const heapd_heap_options *options, heapd_heap **heap)
 {
-    Heapd__Open open = HEAPD__OPEN__INIT;
+    Heapd__Open open = {0};
     heapd_heap_options ours;
     int error = client_check(client);
 
@@ -166,7 +140,7 @@ int heapd_open(heapd_client *client, const char *name, unsigned flags,
     if (flags & ~(unsigned)OPEN_FLAGS)
         return fail(HEAPD_E_INVALID, "flags %#x are unknown", flags & ~(unsigned)OPEN_FLAGS);
 
-    options_copy(&ours, sizeof(ours), options);
+    OPTIONS_COPY(ours, options, padding);
     open.create = (flags & HEAPD_CREATE) != 0;
     open.exclusive = (flags & HEAPD_EXCLUSIVE) != 0;
     open.read_only = (flags & HEAPD_READ_ONLY) != 0;
@@ -191,7 +165,7 @@ void heapd_close(heapd_heap *heap)
     handles_lock(client);
     if (--heap->opens == 0) {
         if (*client->key && !client->gone)
-            heap_ask(heap, HEAPD__REQUEST__BODY_CLOSE);
+            client_ask(client, REQUEST(CLOSE), &(Heapd__Handle){.heap = heap->handle});
         handle_discard(client, &heap->listed);
     }
     handles_unlock(client);
@@ -199,21 +173,21 @@ void heapd_close(heapd_heap *heap)
 
 int heapd_destroy(heapd_client *client, const char *name)
 {
-    Heapd__Path path = HEAPD__PATH__INIT;
+    Heapd__Path path = {0};
     int error = path_parse(name, &path.name, &path.has_uid, &path.uid);
 
-    return error ? error : client_ask(client, HEAPD__REQUEST__BODY_DESTROY, &path.base);
+    return error ? error : client_ask(client, REQUEST(DESTROY), &path);
 }
 
 static int heap_set_access(heapd_client *client, const char *name,
                            Heapd__SetAccess__ChangeCase what, uint32_t value)
 {
-    Heapd__SetAccess change = HEAPD__SET_ACCESS__INIT;
+    Heapd__SetAccess change = {0};
     int error = path_parse(name, &change.name, &change.has_uid, &change.uid);
 
     change.change_case = what;
     change.mode = value; /* or the gid: they are a union */
-    return error ? error : client_ask(client, HEAPD__REQUEST__BODY_SET_ACCESS, &change.base);
+    return error ? error : client_ask(client, REQUEST(SET_ACCESS), &change);
 }
 
 int heapd_chmod(heapd_client *client, const char *name, uint32_t mode)

@@ -69,14 +69,6 @@ static inline uint32_t handle_or_none(const heapd_heap *heap)
     return heap ? heap->handle : 0;
 }
 
-static inline Heapd__Handle handle_of(uint32_t number)
-{
-    Heapd__Handle handle = HEAPD__HANDLE__INIT;
-
-    handle.heap = number;
-    return handle;
-}
-
 int heap_refuse(const heapd_heap *heap);
 
 /* 0 if the heap can be used in this process, for writing if asked. */
@@ -87,8 +79,3 @@ static inline int heap_check(const heapd_heap *heap, bool to_write)
     return *heap->key && !heap->client->gone && !(to_write && heap->read_only) ? 0
                                                                                : heap_refuse(heap);
 }
-
-int heap_ask(heapd_heap *heap, Heapd__Request__BodyCase kind);
-/* As client_call, for a request that only names the heap. */
-int heap_call(heapd_heap *heap, Heapd__Request__BodyCase kind, Heapd__Reply__BodyCase expected,
-              void *answer);

@@ -53,13 +53,12 @@ static void lease_map_file(heapd_heap *heap, int descriptor)
 
 static void lease_map_locked(heapd_heap *heap)
 {
-    Heapd__Handle handle = handle_of(heap->handle);
+    Heapd__Handle handle = {.heap = heap->handle};
     int descriptor = -1;
 
     /* Without the barrier the daemon could not recall slots safely. */
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) < 0 ||
-        client_ask_descriptor(heap->client, HEAPD__REQUEST__BODY_MAP_LEASE, &handle.base,
-                              &descriptor))
+        client_ask_descriptor(heap->client, REQUEST(MAP_LEASE), &handle, &descriptor))
         return;
     lease_map_file(heap, descriptor);
     close(descriptor);
@@ -146,7 +145,7 @@ static uint32_t appetite_next(struct cache *cache, uint32_t slot_size)
 bool lease_more(struct cache *cache, uint32_t slot_size)
 {
     heapd_heap *heap = cache->heap;
-    Heapd__Lease lease = HEAPD__LEASE__INIT;
+    Heapd__Lease lease = {0};
     const Heapd__Grant *grant = NULL;
     bool took = false;
 
@@ -157,8 +156,7 @@ bool lease_more(struct cache *cache, uint32_t slot_size)
     lease.heap = heap->handle;
     lease.block_size = slot_size;
     lease.count = appetite_next(cache, slot_size);
-    if (client_call(heap->client, HEAPD__REQUEST__BODY_LEASE, &lease.base, HEAPD__REPLY__BODY_GRANT,
-                    &grant) == 0) {
+    if (client_call(heap->client, REQUEST(LEASE), &lease, REPLY(GRANT), &grant) == 0) {
         took = grant_take(cache, grant, slot_size);
         heap->is_tight = grant->is_tight;
         client_finish(heap->client);

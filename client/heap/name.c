@@ -7,41 +7,32 @@
 
 static Heapd__Name name_of(const heapd_heap *heap, const char *text)
 {
-    Heapd__Name name = HEAPD__NAME__INIT;
-
-    name.heap = handle_or_none(heap);
-    name.name = bytes_of(text);
-    return name;
+    return (Heapd__Name){.heap = handle_or_none(heap), .name = bytes_of(text)};
 }
 
 heapd_ref heapd_publish(heapd_heap *heap, const char *name, void *block)
 {
-    Heapd__Publish publish = HEAPD__PUBLISH__INIT;
+    Heapd__Publish publish = {
+        .heap = handle_or_none(heap), .by_offset = true, .name = bytes_of(name)};
     heapd_block published;
 
     if (heap_check(heap, true) || block_offset_of(heap, block, &publish.offset))
         return 0;
-    publish.heap = heap->handle;
-    publish.by_offset = true;
-    publish.name = bytes_of(name);
-    return block_call(heap, HEAPD__REQUEST__BODY_PUBLISH, &publish.base, &published)
-               ? 0
-               : published.ref;
+    return block_call(heap, REQUEST(PUBLISH), &publish, &published) ? 0 : published.ref;
 }
 
 int heapd_unpublish(heapd_heap *heap, const char *name)
 {
     Heapd__Name request = name_of(heap, name);
 
-    return heap ? client_ask(heap->client, HEAPD__REQUEST__BODY_UNPUBLISH, &request.base)
-                : fail_missing("the heap");
+    return heap ? client_ask(heap->client, REQUEST(UNPUBLISH), &request) : fail_missing("the heap");
 }
 
 int heapd_lookup(heapd_heap *heap, const char *name, heapd_ref *ref, void **block, size_t *size)
 {
     Heapd__Name request = name_of(heap, name);
 
-    return ref ? block_hold(heap, HEAPD__REQUEST__BODY_LOOKUP, &request.base, ref, block, size)
+    return ref ? block_hold(heap, REQUEST(LOOKUP), &request, ref, block, size)
                : fail_missing("the place for the ref");
 }
 
@@ -49,17 +40,19 @@ int heapd_watch_names(heapd_heap *heap, const char *name, heapd_watch **watch)
 {
     Heapd__Name request = name_of(heap, name);
 
-    return heap ? watch_new(heap->client, HEAPD__REQUEST__BODY_WATCH_NAMES, &request.base, watch)
+    return heap ? watch_new(heap->client, REQUEST(WATCH_NAMES), &request, watch)
                 : fail_missing("the heap");
 }
 
 int heapd_list_names(heapd_heap *heap, heapd_name_info **names, size_t *count)
 {
     const Heapd__Names *answer = NULL;
-    int error = names && count ? heap_call(heap, HEAPD__REQUEST__BODY_LIST_NAMES,
-                                           HEAPD__REPLY__BODY_NAMES, &answer)
-                               : fail_missing("the place for the names");
 
+    if (!heap || !names || !count)
+        return fail_missing(heap ? "the place for the names" : "the heap");
+
+    Heapd__Handle handle = {.heap = heap->handle};
+    int error = client_call(heap->client, REQUEST(LIST_NAMES), &handle, REPLY(NAMES), &answer);
     if (error)
         return error;
 

@@ -75,7 +75,7 @@ __attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
         return heap_check(heap, true); /* waking the daemon may have shown that it is gone */
 
     Heapd__Target target = target_at(heap, found.offset);
-    return client_ask(heap->client, HEAPD__REQUEST__BODY_FREE, &target.base);
+    return client_ask(heap->client, REQUEST(FREE), &target);
 }
 
 static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const void *block)
@@ -121,15 +121,11 @@ static void *block_move(heapd_heap *heap, void *to, void *from, size_t size)
 
 static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, size_t size)
 {
-    Heapd__Reallocate reallocate = HEAPD__REALLOCATE__INIT;
+    Heapd__Reallocate reallocate = {
+        .heap = heap->handle, .by_offset = true, .offset = offset, .size = size, .in_place = true};
     heapd_block result;
+    int error = block_call(heap, REQUEST(REALLOCATE), &reallocate, &result);
 
-    reallocate.heap = heap->handle;
-    reallocate.by_offset = true;
-    reallocate.offset = offset;
-    reallocate.size = size;
-    reallocate.in_place = true;
-    int error = block_call(heap, HEAPD__REQUEST__BODY_REALLOCATE, &reallocate.base, &result);
     if (error == HEAPD_E_LIMIT) /* it is shared, and too large for the daemon to move */
         error = heapd_ref_realloc(heap, heapd_share(heap, block), size, &result);
     if (error)
@@ -183,8 +179,7 @@ size_t heapd_block_size(heapd_heap *heap, const void *block)
         return word_requested(found.slot.word);
 
     Heapd__Target target = target_at(heap, found.offset);
-    return block_call(heap, HEAPD__REQUEST__BODY_QUERY, &target.base, &result) ? 0
-                                                                               : result.requested;
+    return block_call(heap, REQUEST(QUERY), &target, &result) ? 0 : result.requested;
 }
 
 heapd_ref heapd_share(heapd_heap *heap, void *block)
@@ -207,7 +202,7 @@ heapd_ref heapd_share(heapd_heap *heap, void *block)
     }
 
     Heapd__Target target = target_at(heap, found.offset);
-    return block_call(heap, HEAPD__REQUEST__BODY_SHARE, &target.base, &result) ? 0 : result.ref;
+    return block_call(heap, REQUEST(SHARE), &target, &result) ? 0 : result.ref;
 }
 
 int heapd_free_ref(heapd_heap *heap, heapd_ref ref)

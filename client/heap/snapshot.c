@@ -42,8 +42,7 @@ static int snapshot_fetch(heapd_client *client, heapd_snapshot_block *blocks, si
 {
     for (size_t done = 0, size = count * sizeof(*blocks); done < size;) {
         const Heapd__Data *page = NULL;
-        int error = client_call(client, HEAPD__REQUEST__BODY_SNAPSHOT_PAGE, NULL,
-                                HEAPD__REPLY__BODY_DATA, &page);
+        int error = client_call(client, REQUEST(SNAPSHOT_PAGE), NULL, REPLY(DATA), &page);
 
         if (error)
             return error;
@@ -62,14 +61,9 @@ static int snapshot_fetch(heapd_client *client, heapd_snapshot_block *blocks, si
 static int snapshot_take(heapd_heap *heap, heapd_snapshot_summary *summary,
                          heapd_snapshot_block *blocks, size_t capacity)
 {
-    Heapd__TakeSnapshot take = HEAPD__TAKE_SNAPSHOT__INIT;
+    Heapd__TakeSnapshot take = {.heap = heap->handle, .capacity = capacity};
     const Heapd__Snapshot *answer = NULL;
-
-    take.heap = heap->handle;
-    take.capacity = capacity;
-
-    int error = client_call(heap->client, HEAPD__REQUEST__BODY_SNAPSHOT, &take.base,
-                            HEAPD__REPLY__BODY_SNAPSHOT, &answer);
+    int error = client_call(heap->client, REQUEST(SNAPSHOT), &take, REPLY(SNAPSHOT), &answer);
     if (error)
         return error;
     summary_copy(summary, answer);
@@ -108,54 +102,43 @@ int heapd_validate(heapd_heap *heap)
         return error;
     /* It would take the place of another thread's snapshot. */
     handles_lock(heap->client);
-    error = heap_ask(heap, HEAPD__REQUEST__BODY_VALIDATE);
+    error = client_ask(heap->client, REQUEST(VALIDATE), &(Heapd__Handle){.heap = heap->handle});
     handles_unlock(heap->client);
     return error;
 }
 
 /* Repeats a request for as long as the daemon says that there is more to do. */
-static int tidy(heapd_heap *heap, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
-                Heapd__Swept *total)
+static int tidy(heapd_heap *heap, Heapd__Request__BodyCase kind, void *body, uint64_t *blocks,
+                uint64_t *bytes)
 {
-    do {
-        const Heapd__Swept *answer = NULL;
-        int error = client_call(heap->client, kind, body, HEAPD__REPLY__BODY_SWEPT, &answer);
+    Heapd__Swept step = {.more = true};
+    Heapd__Swept total = {0};
+
+    if (!heap)
+        return fail_missing("the heap");
+    while (step.more) {
+        int error = client_fetch(heap->client, kind, body, REPLY(SWEPT), &step);
 
         if (error)
             return error;
-        total->blocks += answer->blocks;
-        total->bytes += answer->bytes;
-        total->more = answer->more;
-        client_finish(heap->client);
-    } while (total->more);
+        total.blocks += step.blocks;
+        total.bytes += step.bytes;
+    }
+    if (blocks)
+        *blocks = total.blocks;
+    if (bytes)
+        *bytes = total.bytes;
     return 0;
 }
 
 int heapd_trim(heapd_heap *heap)
 {
-    Heapd__Swept total = HEAPD__SWEPT__INIT;
-
-    if (!heap)
-        return fail_missing("the heap");
-
-    Heapd__Handle handle = handle_of(heap->handle);
-    return tidy(heap, HEAPD__REQUEST__BODY_TRIM, &handle.base, &total);
+    return tidy(heap, REQUEST(TRIM), &(Heapd__Handle){.heap = handle_or_none(heap)}, NULL, NULL);
 }
 
 int heapd_sweep(heapd_heap *heap, uint64_t age_ms, uint64_t *blocks, uint64_t *bytes)
 {
-    Heapd__Sweep sweep = HEAPD__SWEEP__INIT;
-    Heapd__Swept total = HEAPD__SWEPT__INIT;
+    Heapd__Sweep sweep = {.heap = handle_or_none(heap), .age_ms = age_ms};
 
-    if (!heap)
-        return fail_missing("the heap");
-    sweep.heap = heap->handle;
-    sweep.age_ms = age_ms;
-
-    int error = tidy(heap, HEAPD__REQUEST__BODY_SWEEP, &sweep.base, &total);
-    if (!error && blocks)
-        *blocks = total.blocks;
-    if (!error && bytes)
-        *bytes = total.bytes;
-    return error;
+    return tidy(heap, REQUEST(SWEEP), &sweep, blocks, bytes);
 }

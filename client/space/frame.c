@@ -70,24 +70,15 @@ static void registers_publish(heapd_space *space)
 
 static int orders_fetch(heapd_space *space, uint64_t restored, Heapd__Orders *orders)
 {
-    Heapd__Frame frame = HEAPD__FRAME__INIT;
-    const Heapd__Orders *reply = NULL;
+    Heapd__Frame frame = {.space = space->id,
+                          .frame = space->frame,
+                          .restored = restored,
+                          .has_blob = space->page->wants_blob != 0};
 
-    frame.space = space->id;
-    frame.frame = space->frame;
-    frame.restored = restored;
-    frame.has_blob = space->page->wants_blob != 0;
     if (frame.has_blob)
         space_save_blob(space);
     registers_publish(space);
-
-    int error = client_call(space->client, HEAPD__REQUEST__BODY_FRAME, &frame.base,
-                            HEAPD__REPLY__BODY_ORDERS, &reply);
-    if (error)
-        return error;
-    *orders = *reply;
-    client_finish(space->client);
-    return 0;
+    return client_fetch(space->client, REQUEST(FRAME), &frame, REPLY(ORDERS), orders);
 }
 
 static int frame_serve(heapd_space *space)
@@ -97,7 +88,7 @@ static int frame_serve(heapd_space *space)
     int error = 0;
 
     for (;;) {
-        Heapd__Orders orders = HEAPD__ORDERS__INIT;
+        Heapd__Orders orders = {0};
 
         space->seen_signal = atomic_load_explicit(&page->signal, memory_order_acquire);
         if (page->wants_frame && !space->client->gone)

@@ -4,6 +4,7 @@
 #include "client/space/frame.h"
 #include "client/space/info.h"
 #include "client/space/job.h"
+#include "guest/saved.h"
 
 #include <stdlib.h>
 
@@ -14,18 +15,9 @@ struct space_halt {
     bool restored;
     uint64_t sequence;
     struct guest guest;
-    struct space_range ranges[GUEST_MAX_RANGES];
+    unsigned char state[SPACE_MAX_STATE];
+    struct guest_range ranges[GUEST_MAX_RANGES];
 };
-
-static size_t ranges_list(const struct guest *guest, struct space_range *ranges)
-{
-    struct guest_range backing[GUEST_MAX_RANGES];
-    size_t count = guest_backing(guest, backing);
-
-    for (size_t i = 0; i < count; i++)
-        ranges[i] = (struct space_range){backing[i].first, backing[i].count};
-    return count;
-}
 
 static int halt_take(heapd_space *space, bool with_blob, int timeout_ms, uint32_t *ticket)
 {
@@ -74,16 +66,18 @@ int space_halt(heapd_space *space, bool with_blob, int timeout_ms, struct space_
         return error;
     }
     halt->sequence = guest_read_copy(space->view.record, &halt->guest);
-    *capture = (struct space_capture){.state = &halt->guest,
+    guest_save(&halt->guest, halt->state);
+    *capture = (struct space_capture){.state = halt->state,
                                       .state_size = guest_saved_size(&halt->guest),
                                       .blob = space->exchange->blob,
                                       .blob_size = blob_size,
                                       .ranges = halt->ranges,
-                                      .range_count = ranges_list(&halt->guest, halt->ranges),
+                                      .range_count = guest_backing(&halt->guest, halt->ranges),
                                       .backing = space->view.memory,
                                       .fd = space->view.fd,
                                       .fd_offset = space->view.fd_offset,
-                                      .frame = space->exchange->frame};
+                                      .frame = space->exchange->frame,
+                                      .generation = space->page->guest.counters.generation};
     return 0;
 }
 
@@ -126,16 +120,15 @@ static int restore_check(const heapd_space *space, const struct space_restore *r
 
 static int restore_ask(heapd_space *space, const struct space_restore *restore, size_t staged_pages)
 {
-    Heapd__Restore message = HEAPD__RESTORE__INIT;
+    Heapd__Restore message = {.space = space->id,
+                              .ticket = space->halt->ticket,
+                              .sequence = space->halt->sequence,
+                              .state_size = (uint32_t)restore->state_size,
+                              .blob_size = (uint32_t)restore->blob_size,
+                              .page_count = (uint32_t)staged_pages};
 
     memcpy(space->exchange->staged_state, restore->state, restore->state_size);
-    message.space = space->id;
-    message.ticket = space->halt->ticket;
-    message.sequence = space->halt->sequence;
-    message.state_size = (uint32_t)restore->state_size;
-    message.blob_size = (uint32_t)restore->blob_size;
-    message.page_count = (uint32_t)staged_pages;
-    return client_ask(space->client, HEAPD__REQUEST__BODY_RESTORE, &message.base);
+    return client_ask(space->client, REQUEST(RESTORE), &message);
 }
 
 static uint32_t page_number(const void *pages, size_t index)
@@ -191,7 +184,7 @@ int space_restore(heapd_space *space, const struct space_restore *restore)
 
 static int guest_describe(struct guest *guest, struct space_description *description)
 {
-    struct space_range *ranges = calloc(guest->map.count + GUEST_MAX_BLOCKS, sizeof(*ranges));
+    struct guest_range *ranges = calloc(guest->map.count + GUEST_MAX_BLOCKS, sizeof(*ranges));
     heapd_mapping *mappings = NULL;
 
     if (!ranges)
@@ -211,7 +204,7 @@ static int guest_describe(struct guest *guest, struct space_description *descrip
     }
     *description = (struct space_description){guest->profile, guest_bytes(guest->budget),
                                               mappings,       guest->map.count,
-                                              ranges,         ranges_list(guest, ranges)};
+                                              ranges,         guest_backing(guest, ranges)};
     return 0;
 }
 

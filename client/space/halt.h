@@ -6,13 +6,10 @@
  */
 #pragma once
 
+#include "guest/guest.h"
 #include "heapd.h"
 
 #define SPACE_MAX_STATE ((size_t)512 << 10) /* bytes */
-
-struct space_range {
-    uint32_t first, count; /* backing pages */
-};
 
 /* Valid until space_proceed. */
 struct space_capture {
@@ -20,12 +17,12 @@ struct space_capture {
     size_t state_size;
     const void *blob; /* the emulator's */
     size_t blob_size;
-    const struct space_range *ranges; /* the pages in use: sorted, and apart */
+    const struct guest_range *ranges; /* the pages in use: sorted, and apart */
     size_t range_count;
     const unsigned char *backing; /* page N is at backing + N * HEAPD_PAGE_SIZE */
     int fd;                       /* the file that it maps, for SEEK_DATA */
     uint64_t fd_offset;           /* of page 0 */
-    uint64_t frame;
+    uint64_t frame, generation;
 };
 
 struct space_page {
@@ -58,7 +55,7 @@ struct space_description {
     uint64_t budget;
     heapd_mapping *mappings; /* `offset` is the backing page's number times its size */
     size_t mapping_count;
-    struct space_range *ranges;
+    struct guest_range *ranges;
     size_t range_count;
 };
 

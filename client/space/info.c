@@ -62,8 +62,7 @@ int heapd_list_spaces(heapd_client *client, heapd_space_info **spaces, size_t *c
     if (!spaces || !count)
         return fail_missing("the place for the spaces");
 
-    int error = client_call(client, HEAPD__REQUEST__BODY_LIST_SPACES, NULL,
-                            HEAPD__REPLY__BODY_SPACES, &answer);
+    int error = client_call(client, REQUEST(LIST_SPACES), NULL, REPLY(SPACES), &answer);
     if (error)
         return error;
 
@@ -154,6 +153,6 @@ int heapd_watch_space(heapd_space *space, heapd_watch **watch)
     if (error)
         return error;
 
-    Heapd__Space message = space_message(space->id);
-    return watch_new(space->client, HEAPD__REQUEST__BODY_WATCH_SPACE, &message.base, watch);
+    Heapd__Space message = {.space = space->id};
+    return watch_new(space->client, REQUEST(WATCH_SPACE), &message, watch);
 }

@@ -1,4 +1,4 @@
-/* A tool's side of the frame point: batches, pauses and steps.
+/* A tool's side of the frame point: access lists, pauses and steps.
  *
  * Each is a job that the daemon keeps. The tool sleeps on the space's signal, not in a request, so
  * that its other threads can go on using the client. */
@@ -19,14 +19,10 @@ struct outcome {
 static int job_ask(heapd_space *space, uint32_t ticket, Heapd__JobAction action,
                    const Heapd__JobStatus **status)
 {
-    Heapd__Job job = HEAPD__JOB__INIT;
+    Heapd__Job job = {.space = space->id, .ticket = ticket, .action = action};
 
-    job.space = space->id;
-    job.ticket = ticket;
-    job.action = action;
-    return status ? client_call(space->client, HEAPD__REQUEST__BODY_JOB, &job.base,
-                                HEAPD__REPLY__BODY_JOB, status)
-                  : client_ask(space->client, HEAPD__REQUEST__BODY_JOB, &job.base);
+    return status ? client_call(space->client, REQUEST(JOB), &job, REPLY(JOB), status)
+                  : client_ask(space->client, REQUEST(JOB), &job);
 }
 
 int job_end(heapd_space *space, uint32_t ticket)
@@ -110,7 +106,7 @@ int job_await(heapd_space *space, uint32_t ticket)
     return job_wait(space, ticket, -1, &(struct outcome){0});
 }
 
-/* With no place for the ticket, the job is ended as soon as it is done. */
+/* If `kept_ticket` is NULL, the job is ended as soon as it is done. */
 static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_ms,
                       struct outcome *outcome, uint32_t *kept_ticket)
 {
@@ -121,8 +117,7 @@ static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_
     submit->space = space->id;
     submit->at_once = space->is_owner;
 
-    int error = client_call(space->client, HEAPD__REQUEST__BODY_SUBMIT_JOB, &submit->base,
-                            HEAPD__REPLY__BODY_JOB, &status);
+    int error = client_call(space->client, REQUEST(SUBMIT_JOB), submit, REPLY(JOB), &status);
     if (error)
         return error;
 
@@ -136,17 +131,9 @@ static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_
     return error;
 }
 
-static Heapd__SubmitJob job_of(Heapd__JobKind kind)
-{
-    Heapd__SubmitJob submit = HEAPD__SUBMIT_JOB__INIT;
-
-    submit.kind = kind;
-    return submit;
-}
-
 int job_begin(heapd_space *space, Heapd__JobKind kind, int timeout_ms, uint32_t *ticket)
 {
-    Heapd__SubmitJob submit = job_of(kind);
+    Heapd__SubmitJob submit = {.kind = kind};
     int error = space_check(space, SPACE_TO_WRITE);
 
     return error ? error : job_submit(space, &submit, timeout_ms, &(struct outcome){0}, ticket);
@@ -174,7 +161,7 @@ static int access_list_check(const heapd_space *space, const heapd_access *acces
 int heapd_batch(heapd_space *space, const heapd_access *accesses, size_t count, int timeout_ms,
                 uint64_t *frame)
 {
-    Heapd__SubmitJob submit = job_of(HEAPD__JOB_KIND__JOB_BATCH);
+    Heapd__SubmitJob submit = {.kind = HEAPD__JOB_KIND__JOB_BATCH};
     struct outcome outcome = {.accesses = accesses, .count = count};
     uint32_t fields[3 * SPACE_MAX_ACCESSES];
     size_t size = 0;
@@ -185,7 +172,7 @@ int heapd_batch(heapd_space *space, const heapd_access *accesses, size_t count, 
     submit.accesses = fields;
     submit.data.data = calloc(size + 1, 1);
     if (!submit.data.data)
-        return fail_errno("make a batch");
+        return fail_errno("copy the accesses");
     for (const heapd_access *access = accesses; count--; submit.data.len += access++->size) {
         fields[submit.n_accesses++] = access->kind;
         fields[submit.n_accesses++] = access->address;
@@ -202,7 +189,7 @@ int heapd_batch(heapd_space *space, const heapd_access *accesses, size_t count, 
 
 int heapd_wait_frame(heapd_space *space, int timeout_ms, uint64_t *frame)
 {
-    Heapd__SubmitJob submit = job_of(HEAPD__JOB_KIND__JOB_WAIT_FRAME);
+    Heapd__SubmitJob submit = {.kind = HEAPD__JOB_KIND__JOB_WAIT_FRAME};
     struct outcome outcome = {0};
     int error = space_check(space, SPACE_TO_READ);
 
@@ -229,7 +216,7 @@ int heapd_pause(heapd_space *space, int timeout_ms)
 
 int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
 {
-    Heapd__SubmitJob submit = job_of(HEAPD__JOB_KIND__JOB_STEP);
+    Heapd__SubmitJob submit = {.kind = HEAPD__JOB_KIND__JOB_STEP, .frames = frames};
     int error = space_check(space, SPACE_TO_WRITE);
 
     if (error)
@@ -240,7 +227,6 @@ int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
         return error;
 
     uint64_t first = space->exchange->frame;
-    submit.frames = frames;
     error = job_submit(space, &submit, timeout_ms, &(struct outcome){0}, NULL);
     if (error != HEAPD_E_TIMEOUT)
         return error;

@@ -4,53 +4,45 @@
 #include <stdlib.h>
 
 /* A whole call that may change the map. `*id` is the message's field for the space. */
-static int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
-                       uint32_t *id, heapd_answer *answer)
+static int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, void *body, uint32_t *id,
+                       heapd_answer *answer)
 {
-    const Heapd__Answer *reply = NULL;
+    Heapd__Answer reply;
     int error =
         answer ? space_check(space, SPACE_TO_DRIVE) : fail_missing("the place for the answer");
 
     if (error)
         return error;
     *id = space->id;
-    error = client_call(space->client, kind, body, HEAPD__REPLY__BODY_ANSWER, &reply);
+    error = client_fetch(space->client, kind, body, REPLY(ANSWER), &reply);
     if (error)
         return error;
-    *answer = (heapd_answer){reply->result, reply->value, reply->unsupported};
-    client_finish(space->client);
+    *answer = (heapd_answer){reply.result, reply.value, reply.unsupported};
     return space->is_owner ? view_refresh(&space->view) : 0;
 }
 
 int heapd_control_memory(heapd_space *space, uint32_t operation, uint32_t address, uint32_t source,
                          uint32_t size, uint32_t permissions, heapd_answer *answer)
 {
-    Heapd__ControlMemory call = HEAPD__CONTROL_MEMORY__INIT;
+    Heapd__ControlMemory call = {.operation = operation,
+                                 .address = address,
+                                 .source = source,
+                                 .size = size,
+                                 .permissions = permissions};
 
-    call.operation = operation;
-    call.address = address;
-    call.source = source;
-    call.size = size;
-    call.permissions = permissions;
-    return space_drive(space, HEAPD__REQUEST__BODY_CONTROL_MEMORY, &call.base, &call.space, answer);
+    return space_drive(space, REQUEST(CONTROL_MEMORY), &call, &call.space, answer);
 }
 
 static int query_by_daemon(heapd_space *space, uint32_t address, heapd_region *region)
 {
-    Heapd__QueryMemory call = HEAPD__QUERY_MEMORY__INIT;
-    const Heapd__Region *reply = NULL;
+    Heapd__QueryMemory call = {.space = space->id, .address = address};
+    Heapd__Region reply;
+    int error = client_fetch(space->client, REQUEST(QUERY_MEMORY), &call, REPLY(REGION), &reply);
 
-    call.space = space->id;
-    call.address = address;
-
-    int error = client_call(space->client, HEAPD__REQUEST__BODY_QUERY_MEMORY, &call.base,
-                            HEAPD__REPLY__BODY_REGION, &reply);
-    if (error)
-        return error;
-    *region = (heapd_region){reply->result,      reply->base_address, reply->size,
-                             reply->permissions, reply->state,        0};
-    client_finish(space->client);
-    return 0;
+    if (!error)
+        *region = (heapd_region){reply.result,      reply.base_address, reply.size,
+                                 reply.permissions, reply.state,        0};
+    return error;
 }
 
 int heapd_query_memory(heapd_space *space, uint32_t address, heapd_region *region)
@@ -78,38 +70,29 @@ int heapd_query_memory(heapd_space *space, uint32_t address, heapd_region *regio
 
 int heapd_get_commit(heapd_space *space, uint64_t *limit, uint64_t *used)
 {
-    const Heapd__Commit *commit = NULL;
+    Heapd__Commit commit;
     int error = space_check(space, SPACE_TO_READ);
 
     if (error)
         return error;
 
-    Heapd__Space message = space_message(space->id);
-    error = client_call(space->client, HEAPD__REQUEST__BODY_GET_COMMIT, &message.base,
-                        HEAPD__REPLY__BODY_COMMIT, &commit);
-    if (error)
-        return error;
-    if (limit)
-        *limit = commit->limit;
-    if (used)
-        *used = commit->used;
-    client_finish(space->client);
-    return 0;
+    Heapd__Space message = {.space = space->id};
+    error = client_fetch(space->client, REQUEST(GET_COMMIT), &message, REPLY(COMMIT), &commit);
+    if (!error && limit)
+        *limit = commit.limit;
+    if (!error && used)
+        *used = commit.used;
+    return error;
 }
 
 static Heapd__KernelCall call_of(Heapd__KernelCallKind kind, uint32_t handle, uint32_t address)
 {
-    Heapd__KernelCall call = HEAPD__KERNEL_CALL__INIT;
-
-    call.kind = kind;
-    call.handle = handle;
-    call.address = address;
-    return call;
+    return (Heapd__KernelCall){.kind = kind, .handle = handle, .address = address};
 }
 
 static int kernel_call(heapd_space *space, Heapd__KernelCall call, heapd_answer *answer)
 {
-    return space_drive(space, HEAPD__REQUEST__BODY_KERNEL_CALL, &call.base, &call.space, answer);
+    return space_drive(space, REQUEST(KERNEL_CALL), &call, &call.space, answer);
 }
 
 int heapd_set_ticks(heapd_space *space, uint64_t ticks)
@@ -185,8 +168,7 @@ int heapd_memblock_close(heapd_space *space, uint32_t handle, heapd_answer *answ
 
 static int bank_call(heapd_space *space, Heapd__BankCall call)
 {
-    return space_drive(space, HEAPD__REQUEST__BODY_BANK_CALL, &call.base, &call.space,
-                       &(heapd_answer){0});
+    return space_drive(space, REQUEST(BANK_CALL), &call, &call.space, &(heapd_answer){0});
 }
 
 static int bank_find(const heapd_space *space, const char *name, heapd_bank *bank)
@@ -211,14 +193,13 @@ static int bank_find(const heapd_space *space, const char *name, heapd_bank *ban
 
 int heapd_bank_create(heapd_space *space, const char *name, uint64_t size, heapd_bank *bank)
 {
-    Heapd__BankCall call = HEAPD__BANK_CALL__INIT;
+    uint64_t pages = guest_pages_for(size);
+    Heapd__BankCall call = {.name = bytes_of(name),
+                            .action_case = HEAPD__BANK_CALL__ACTION_CREATE_SIZE,
+                            .create_size = pages > GUEST_PAGES ? size : guest_bytes(pages)};
 
     if (!name || !bank)
         return fail_missing(name ? "the place for the bank" : "the name");
-    call.name = bytes_of(name);
-    call.action_case = HEAPD__BANK_CALL__ACTION_CREATE_SIZE;
-    call.create_size =
-        guest_pages_for(size) > GUEST_PAGES ? size : guest_bytes(guest_pages_for(size));
 
     int error = bank_call(space, call);
     return error ? error : bank_find(space, name, bank);
@@ -226,12 +207,11 @@ int heapd_bank_create(heapd_space *space, const char *name, uint64_t size, heapd
 
 int heapd_bank_open(heapd_space *space, const char *other_space, const char *name, heapd_bank *bank)
 {
-    Heapd__BankCall call = HEAPD__BANK_CALL__INIT;
+    Heapd__BankCall call = {.name = bytes_of(name),
+                            .action_case = HEAPD__BANK_CALL__ACTION_OPEN_FROM};
 
     if (!name || !bank)
         return fail_missing(name ? "the place for the bank" : "the name");
-    call.name = bytes_of(name);
-    call.action_case = HEAPD__BANK_CALL__ACTION_OPEN_FROM;
 
     int error = space_check(space, SPACE_TO_DRIVE);
     if (!error && other_space &&
@@ -242,17 +222,14 @@ int heapd_bank_open(heapd_space *space, const char *other_space, const char *nam
 
 int heapd_bank_close(heapd_space *space, uint32_t handle)
 {
-    Heapd__BankCall call = HEAPD__BANK_CALL__INIT;
-
-    call.action_case = HEAPD__BANK_CALL__ACTION_CLOSE_HANDLE;
-    call.close_handle = handle;
-    return bank_call(space, call);
+    return bank_call(space, (Heapd__BankCall){.action_case = HEAPD__BANK_CALL__ACTION_CLOSE_HANDLE,
+                                              .close_handle = handle});
 }
 
 int heapd_remap(heapd_space *space, const heapd_edit *edits, size_t count)
 {
-    Heapd__Remap remap = HEAPD__REMAP__INIT;
     Heapd__Edit *list[GUEST_MAX_EDITS];
+    Heapd__Remap remap = {.n_edits = count, .edits = list};
 
     if (count && !edits)
         return fail_missing("the edits");
@@ -275,11 +252,8 @@ int heapd_remap(heapd_space *space, const heapd_edit *edits, size_t count)
         message->bank_offset = edits[i].bank_offset;
         message->label = bytes_of(edits[i].label);
     }
-    remap.edits = list;
-    remap.n_edits = count;
 
-    int error = space_drive(space, HEAPD__REQUEST__BODY_REMAP, &remap.base, &remap.space,
-                            &(heapd_answer){0});
+    int error = space_drive(space, REQUEST(REMAP), &remap, &remap.space, &(heapd_answer){0});
     free(messages);
     return error;
 }

@@ -80,20 +80,18 @@ int heapd_peek(heapd_space *space, uint32_t address, void *out, size_t size)
     return space_read(space, address, out, size, 0);
 }
 
-/* What takes several requests is checked first, so that it fails whole unless the map changes. */
+/* A large write takes several requests, so the whole range is checked before the first. */
 static int write_by_daemon(heapd_space *space, struct guest_access access, const uint8_t *data)
 {
-    Heapd__GuestAccess message = HEAPD__GUEST_ACCESS__INIT;
+    Heapd__GuestAccess message = {.space = space->id, .debug = access.permissions == 0};
     uint32_t fault = access.address;
     int error = guest_access(space->view.record, access, NULL, NULL, &fault) ? 0 : HEAPD_E_FAULT;
 
-    message.space = space->id;
-    message.debug = access.permissions == 0;
     for (uint64_t done = 0; !error && done < access.size; done += message.data.len) {
         message.address = access.address + (uint32_t)done;
         message.data =
             (ProtobufCBinaryData){MIN(access.size - done, MAX_TRANSFER), (uint8_t *)data + done};
-        error = client_ask(space->client, HEAPD__REQUEST__BODY_GUEST_WRITE, &message.base);
+        error = client_ask(space->client, REQUEST(GUEST_WRITE), &message);
     }
     if (error != HEAPD_E_FAULT)
         return error;
@@ -134,8 +132,8 @@ int heapd_set_hooks(heapd_space *space, const heapd_hooks *hooks)
 
     if (error)
         return error;
-    options_copy(&ours, sizeof(ours), hooks);
-    /* What was written before anyone listened, such as the image, is no news. */
+    OPTIONS_COPY(ours, hooks, restore);
+    /* Writes from before the first `written` hook, such as the image, are not reported. */
     if (!space->view.hooks.written)
         space->seen_writes = space->page->write_count;
     view_set_hooks(&space->view, &ours);

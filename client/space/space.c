@@ -57,10 +57,9 @@ static const struct handle_kind space_kind = {.discard = space_free};
 
 static int space_map(heapd_space *space)
 {
-    Heapd__Space message = space_message(space->id);
+    Heapd__Space message = {.space = space->id};
     int descriptor = -1;
-    int error = client_ask_descriptor(space->client, HEAPD__REQUEST__BODY_MAP_SPACE, &message.base,
-                                      &descriptor);
+    int error = client_ask_descriptor(space->client, REQUEST(MAP_SPACE), &message, &descriptor);
 
     if (error)
         return error;
@@ -91,9 +90,7 @@ static int space_map(heapd_space *space)
 
 static void space_disown(heapd_client *client, uint32_t id)
 {
-    Heapd__Space message = space_message(id);
-
-    client_ask(client, HEAPD__REQUEST__BODY_DISOWN_SPACE, &message.base);
+    client_ask(client, REQUEST(DISOWN_SPACE), &(Heapd__Space){.space = id});
 }
 
 /* Takes over the caller's use of the heap, and its ownership of the space, also on failure. */
@@ -125,11 +122,11 @@ static int space_new(heapd_heap *heap, uint32_t id, bool is_owner, heapd_space *
 }
 
 /* A whole call that is answered with a SpaceInfo. */
-static int space_call(heapd_client *client, Heapd__Request__BodyCase kind, ProtobufCMessage *body,
-                      uint32_t *id, char *heap_path)
+static int space_call(heapd_client *client, Heapd__Request__BodyCase kind, void *body, uint32_t *id,
+                      char *heap_path)
 {
     const Heapd__SpaceInfo *info = NULL;
-    int error = client_call(client, kind, body, HEAPD__REPLY__BODY_SPACE, &info);
+    int error = client_call(client, kind, body, REPLY(SPACE), &info);
 
     if (error)
         return error;
@@ -142,11 +139,10 @@ static int space_call(heapd_client *client, Heapd__Request__BodyCase kind, Proto
 
 int space_find(heapd_client *client, const char *name, uint32_t *id, char *heap_path)
 {
-    Heapd__Path path = HEAPD__PATH__INIT;
+    Heapd__Path path = {0};
     int error = path_parse(name, &path.name, &path.has_uid, &path.uid);
 
-    return error ? error
-                 : space_call(client, HEAPD__REQUEST__BODY_FIND_SPACE, &path.base, id, heap_path);
+    return error ? error : space_call(client, REQUEST(FIND_SPACE), &path, id, heap_path);
 }
 
 static int space_open(heapd_client *client, const char *name, unsigned flags, bool adopt,
@@ -161,9 +157,8 @@ static int space_open(heapd_client *client, const char *name, unsigned flags, bo
     if (error || (error = heapd_open(client, heap_path, flags, NULL, &heap)))
         return error;
 
-    Heapd__Space message = space_message(id);
-    if (adopt &&
-        (error = space_call(client, HEAPD__REQUEST__BODY_ADOPT_SPACE, &message.base, &id, NULL))) {
+    Heapd__Space message = {.space = id};
+    if (adopt && (error = space_call(client, REQUEST(ADOPT_SPACE), &message, &id, NULL))) {
         heapd_close(heap);
         return error;
     }
@@ -188,8 +183,8 @@ static int own_heap_open(heapd_client *client, const char *name, const heapd_spa
     /* A budget that is too large is for the daemon to refuse, with the limit. */
     uint32_t budget = (uint32_t)MIN(options->budget / GUEST_PAGE_SIZE, GUEST_PAGES);
     uint64_t needed = space_extent_size(options->profile % GUEST_PROFILES, budget);
-    heapd_heap_options heap_options = {sizeof(heap_options), MAX(needed, LEAST_RESERVE),
-                                       options->mode};
+    heapd_heap_options heap_options = {.reserve = MAX(needed, LEAST_RESERVE),
+                                       .mode = options->mode};
 
     return heapd_open(client, name, HEAPD_CREATE, &heap_options, heap);
 }
@@ -197,7 +192,6 @@ static int own_heap_open(heapd_client *client, const char *name, const heapd_spa
 static int space_create_named(heapd_client *client, const char *name,
                               const heapd_space_options *options, heapd_space **space)
 {
-    Heapd__CreateSpace create = HEAPD__CREATE_SPACE__INIT;
     heapd_heap *heap = NULL;
     uint32_t id = 0;
     int error = options->heap ? heapd_open(client, options->heap, 0, NULL, &heap)
@@ -205,23 +199,23 @@ static int space_create_named(heapd_client *client, const char *name,
 
     if (error)
         return error;
-    create.heap = heap->handle;
-    create.name = bytes_of(name);
-    create.profile = (Heapd__Profile)options->profile;
-    create.ownerless = (options->flags & HEAPD_SPACE_OWNERLESS) != 0;
-    create.keep = (options->flags & HEAPD_SPACE_KEEP) != 0;
-    create.new_linear = (options->flags & HEAPD_SPACE_NEW_LINEAR) != 0;
-    create.budget = options->budget;
-    create.text_address = options->text.address;
-    create.text_size = options->text.size;
-    create.rodata_address = options->rodata.address;
-    create.rodata_size = options->rodata.size;
-    create.data_address = options->data.address;
-    create.data_size = options->data.size;
-    create.bss_size = options->bss_size;
-    create.stack_size = options->stack_size;
 
-    error = space_call(client, HEAPD__REQUEST__BODY_CREATE_SPACE, &create.base, &id, NULL);
+    Heapd__CreateSpace create = {.heap = heap->handle,
+                                 .name = bytes_of(name),
+                                 .profile = (Heapd__Profile)options->profile,
+                                 .ownerless = (options->flags & HEAPD_SPACE_OWNERLESS) != 0,
+                                 .keep = (options->flags & HEAPD_SPACE_KEEP) != 0,
+                                 .new_linear = (options->flags & HEAPD_SPACE_NEW_LINEAR) != 0,
+                                 .budget = options->budget,
+                                 .text_address = options->text.address,
+                                 .text_size = options->text.size,
+                                 .rodata_address = options->rodata.address,
+                                 .rodata_size = options->rodata.size,
+                                 .data_address = options->data.address,
+                                 .data_size = options->data.size,
+                                 .bss_size = options->bss_size,
+                                 .stack_size = options->stack_size};
+    error = space_call(client, REQUEST(CREATE_SPACE), &create, &id, NULL);
     if (error) {
         heapd_close(heap);
         return error;
@@ -236,7 +230,7 @@ int heapd_space_create(heapd_client *client, const char *name, const heapd_space
 
     if (!name || !space)
         return fail_missing(name ? "the place for the space" : "the name");
-    options_copy(&ours, sizeof(ours), options);
+    OPTIONS_COPY(ours, options, padding);
     if (ours.flags & ~(unsigned)SPACE_FLAGS)
         return fail(HEAPD_E_INVALID, "flags %#x are unknown", ours.flags & ~(unsigned)SPACE_FLAGS);
 
@@ -269,11 +263,11 @@ void heapd_space_close(heapd_space *space)
 
 int heapd_space_destroy(heapd_client *client, const char *name)
 {
-    Heapd__Path path = HEAPD__PATH__INIT;
+    Heapd__Path path = {0};
     struct handle *listed;
     int error = path_parse(name, &path.name, &path.has_uid, &path.uid);
 
-    if (error || (error = client_ask(client, HEAPD__REQUEST__BODY_DESTROY_SPACE, &path.base)))
+    if (error || (error = client_ask(client, REQUEST(DESTROY_SPACE), &path)))
         return error;
     /* If this client owned it, its views must let go of memory that is now free. */
     handles_lock(client);

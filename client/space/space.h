@@ -40,14 +40,6 @@ struct heapd_space {
     struct space_halt *halt;
 };
 
-static inline Heapd__Space space_message(uint32_t id)
-{
-    Heapd__Space message = HEAPD__SPACE__INIT;
-
-    message.space = id;
-    return message;
-}
-
 enum space_need {
     SPACE_TO_READ,
     SPACE_TO_WRITE,

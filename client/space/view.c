@@ -11,7 +11,7 @@
 #define ARENA_SIZE (guest_bytes(GUEST_PAGES) + GUEST_PAGE_SIZE)
 #define RESERVE_ONLY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
-/* Mostly never touched. */
+/* This is large, but only the parts that are touched become resident. */
 struct view_storage {
     unsigned char *load[GUEST_PAGES], *store[GUEST_PAGES];
     uint8_t *table[GUEST_PAGES];

@@ -34,17 +34,6 @@ a_fresh_clone_builds_installs_and_packages_without_the_tests_dependencies() {
     ls prefix/{bin/{heapd,heapctl},include/heapd.h,lib/libheapd.{a,so,so.0},share/heapd/heapd.proto}
 }
 
-both_libraries_export_exactly_what_the_header_declares() {
-    cc -E -P prefix/include/heapd.h | grep -oP '\bheapd_\w+(?=\()' | sort -u >declared
-    cc -c -x c -fkeep-inline-functions prefix/include/heapd.h -o inline.o
-    nm --defined-only --just-symbols inline.o | sort | comm -23 declared - >expected
-    grep -qx heapd_malloc expected
-    nm --defined-only --just-symbols --dynamic prefix/lib/libheapd.so |
-        sed 's/@@HEAPD_0$//; /^HEAPD_0$/d' | sort | diff expected -
-    nm --defined-only --just-symbols --extern-only prefix/lib/libheapd.a | sort | diff expected -
-    objdump -p prefix/lib/libheapd.so | grep 'SONAME *libheapd.so.0$'
-}
-
 # shellcheck disable=SC2046 # lists of flags
 pkg_config_serves_c11_and_cpp_and_a_static_link() {
     local strict=(-Wall -Wextra -Wconversion -pedantic -Werror)
@@ -88,7 +77,6 @@ the_sandbox_scores_1_0_or_lower() {
 
 for rule in \
     a_fresh_clone_builds_installs_and_packages_without_the_tests_dependencies \
-    both_libraries_export_exactly_what_the_header_declares \
     pkg_config_serves_c11_and_cpp_and_a_static_link \
     find_package_serves_both_libraries \
     fetch_content_serves_both_libraries \

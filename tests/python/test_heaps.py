@@ -73,7 +73,7 @@ class Heaps(DaemonCase):
         self.assertRaises(heapd.NotFoundError, self.client.open, "absent")
         self.assertRaises(heapd.ExistsError, self.client.open, "test", create=True, exclusive=True)
         with self.assertRaises(heapd.Error) as caught:
-            heapd.connect(self.folder + "/absent.sock")
+            heapd.connect(f"{self.folder}/absent.sock")
         self.assertEqual(caught.exception.name, "no_daemon")
 
     def test_a_name_gives_the_latest_block_and_wakes_a_watch(self):

@@ -58,7 +58,7 @@ class StillGuest(SpaceCase):
         self.assertEqual(self.owner.read(DATA, 1), b"\0")
 
     def test_a_checkpoint_goes_through_a_file_with_its_blob(self):
-        path, restored = self.folder + "/saved", []
+        path, restored = f"{self.folder}/saved", []
         self.owner.on_checkpoint(lambda: b"registers", restored.append)
         self.owner.write(DATA, b"then")
         self.owner.save().write_file(path)

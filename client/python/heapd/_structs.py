@@ -30,7 +30,7 @@ class heapd_client_options(Structure):
 
 
 class heapd_heap_options(Structure):
-    _fields_ = fields((c_size_t, "struct_size"), (c_uint64, "reserve"), (c_uint32, "mode"))
+    _fields_ = fields((c_size_t, "struct_size"), (c_uint64, "reserve"), (c_uint32, "mode padding"))
 
 
 class heapd_status(Structure):
@@ -63,7 +63,7 @@ class heapd_space_options(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_uint32, "profile flags"), (c_uint64, "budget"),
         (c_char_p, "heap"), (c_uint32, "mode"), (c_uint32 * 2, "text rodata data"),
-        (c_uint32, "bss_size stack_size"))
+        (c_uint32, "bss_size stack_size padding"))
 
 
 class heapd_space_info(Structure):

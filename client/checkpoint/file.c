@@ -1,4 +1,4 @@
-/* Reads a checkpoint file, and believes none of it.
+/* Reads and writes checkpoint files. The reader believes nothing in them.
  *
  * The checksum catches damage before anything is decoded. A file that was made to lie is held to
  * fixed limits, and to the pages that its own state has in use, which are allocated as they come.
@@ -15,6 +15,7 @@
 #include "client/checkpoint/checkpoint.h"
 #include "client/checkpoint/format.h"
 #include "client/core/error.h"
+#include "util/atomic_file.h"
 
 struct reader {
     const char *path;
@@ -234,4 +235,102 @@ int heapd_checkpoint_read_file(const char *path, heapd_checkpoint **checkpoint)
     free(reader);
     close(fd);
     return error;
+}
+
+/* Keeps the errno of its first failure, and writes nothing after it. */
+struct writer {
+    struct atomic_file file;
+    ZSTD_CCtx *compressor;
+    XXH64_state_t checksum;
+    int failure;
+    unsigned char buffer[CHECKPOINT_BUFFER_SIZE];
+};
+
+static void writer_put(struct writer *writer, const void *bytes, size_t size)
+{
+    XXH64_update(&writer->checksum, bytes, size);
+    if (!writer->failure && fwrite(bytes, 1, size, writer->file.stream) != size)
+        writer->failure = errno;
+}
+
+static void writer_compress(struct writer *writer, const void *bytes, size_t size,
+                            ZSTD_EndDirective directive)
+{
+    ZSTD_inBuffer in = {bytes, size, 0};
+
+    for (bool done = false; !done && !writer->failure;) {
+        ZSTD_outBuffer out = {writer->buffer, sizeof writer->buffer, 0};
+        size_t pending = ZSTD_compressStream2(writer->compressor, &out, &in, directive);
+
+        if (ZSTD_isError(pending))
+            writer->failure = ENOMEM;
+        writer_put(writer, writer->buffer, out.pos);
+        done = directive == ZSTD_e_end ? pending == 0 : in.pos == in.size;
+    }
+}
+
+static void writer_put_contents(struct writer *writer, const heapd_checkpoint *checkpoint)
+{
+    struct checkpoint_header header = {.frame = checkpoint->frame,
+                                       .page_count = checkpoint->page_count,
+                                       .state_size = (uint32_t)checkpoint->state_size,
+                                       .blob_size = (uint32_t)checkpoint->blob_size};
+
+    writer_compress(writer, &header, sizeof header, ZSTD_e_continue);
+    writer_compress(writer, checkpoint->state, checkpoint->state_size, ZSTD_e_continue);
+    writer_compress(writer, checkpoint->blob, checkpoint->blob_size, ZSTD_e_continue);
+    for (size_t i = 0; i < checkpoint->span_count; i++) {
+        const struct page_span *span = &checkpoint->spans[i];
+
+        for (size_t index = 0; index < span->count; index++) {
+            uint32_t page = span->first + (uint32_t)index;
+
+            writer_compress(writer, &page, sizeof page, ZSTD_e_continue);
+            writer_compress(writer, span->bytes + index * HEAPD_PAGE_SIZE, HEAPD_PAGE_SIZE,
+                            ZSTD_e_continue);
+        }
+    }
+    writer_compress(writer, "", 0, ZSTD_e_end);
+}
+
+static void writer_put_file(struct writer *writer, const heapd_checkpoint *checkpoint)
+{
+    struct checkpoint_preamble preamble = {CHECKPOINT_MAGIC, CHECKPOINT_VERSION};
+
+    XXH64_reset(&writer->checksum, 0);
+    writer_put(writer, &preamble, sizeof preamble);
+    writer_put_contents(writer, checkpoint);
+
+    uint64_t checksum = XXH64_digest(&writer->checksum);
+
+    writer_put(writer, &checksum, sizeof checksum);
+    if (writer->failure)
+        atomic_file_abandon(&writer->file);
+    else if (!atomic_file_commit(&writer->file, true))
+        writer->failure = errno;
+}
+
+int heapd_checkpoint_write_file(const heapd_checkpoint *checkpoint, const char *path)
+{
+    struct stat existing;
+
+    if (!checkpoint || !path)
+        return fail_missing("a checkpoint or its path");
+    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+        return fail(HEAPD_E_INVALID, "cannot write a checkpoint to %s: not a regular file", path);
+
+    struct writer *writer = calloc(1, sizeof *writer);
+    ZSTD_CCtx *compressor = ZSTD_createCCtx();
+    bool opened = writer && compressor && atomic_file_open(&writer->file, path);
+    int failure = errno;
+
+    if (opened) {
+        writer->compressor = compressor;
+        writer_put_file(writer, checkpoint);
+        failure = writer->failure;
+    }
+    ZSTD_freeCCtx(compressor);
+    free(writer);
+    errno = failure;
+    return failure ? fail(HEAPD_E_SYSTEM, "cannot write the checkpoint %s: %m", path) : 0;
 }

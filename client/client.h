@@ -1,2 +1,0 @@
-/* Moved. */
-#include "client/core/call.h"

@@ -1,2 +1,0 @@
-/* Moved. */
-#include "client/heap/heap.h"
