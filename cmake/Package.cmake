@@ -3,6 +3,10 @@
 find_program(SCDOC scdoc)
 if(SCDOC)
     file(GLOB manuals CONFIGURE_DEPENDS docs/man/*.scd)
+    set(generated ${PROJECT_BINARY_DIR}/man/heapctl.1.scd)
+    add_custom_command(OUTPUT ${generated} DEPENDS heapctl docs/man/heapctl.sh docs/man/heapctl.1.in
+        COMMAND bash ${PROJECT_SOURCE_DIR}/docs/man/heapctl.sh $<TARGET_FILE:heapctl> > ${generated})
+    list(APPEND manuals ${generated})
 else()
     message(STATUS "No man pages, because scdoc is missing")
 endif()

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/call.h"
+#include "tools/cli/call.h"
 #include "util/size.h"
 
 static const char usage[] =
@@ -85,7 +85,7 @@ static bool help_print(FILE *out, const struct line *line)
     return command || used == line->count;
 }
 
-static int line_run(const struct line *line, struct session *session)
+static int line_perform(const struct line *line, struct session *session)
 {
     if (line->mistake)
         return call_nonsense(session, line->mistake);
@@ -110,7 +110,7 @@ int main(int argc, char **argv)
 
     /* Names are UTF-8, whatever the user's locale is. */
     setlocale(LC_CTYPE, "C.UTF-8");
-    int status = line_run(&line, &session);
+    int status = line_perform(&line, &session);
     session_deinit(&session);
     if (fflush(stdout) || ferror(stdout)) {
         fputs("heapctl: cannot write to standard output\n", stderr);

@@ -32,7 +32,6 @@ RUNNERS = {
     "python": shlex.quote(sys.executable) + " {0}",
     "ini": "heapd --check-config --config {0}",
 }
-SKIPPED = 77
 TIMEOUT_SECONDS = 300
 
 
@@ -108,7 +107,7 @@ def fault_of(step, folder):
 def main(path):
     steps = list(steps_of(Path(path).read_text()))
     if not steps:
-        return SKIPPED
+        return f"{path}: no example can be run; mark a fragment as `c fragment`"
     with tempfile.TemporaryDirectory() as scratch:
         run(steps, Path(scratch))
         for step in steps:

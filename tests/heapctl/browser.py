@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 
-from harness import DEADLINE, wait_until
+from private_daemon import PATIENCE, wait_until
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
@@ -22,7 +22,7 @@ class Browser:
     def __init__(self):
         self.profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.pipe, theirs = socket.socketpair()
-        self.pipe.settimeout(DEADLINE)
+        self.pipe.settimeout(PATIENCE)
         flags = [*FLAGS, f"--user-data-dir={self.profile.name}"]
         if os.geteuid() == 0:
             flags.append("--no-sandbox")
@@ -41,7 +41,7 @@ class Browser:
     def close(self):
         self.pipe.close()
         self.process.terminate()
-        self.process.wait(DEADLINE)
+        self.process.wait(PATIENCE)
         self.profile.cleanup()
 
     def receive(self):

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import unittest
 
-from harness import DEADLINE, MIB, DaemonCase, wait_until
+from private_daemon import MIB, PATIENCE, DaemonCase, wait_until
 
 AWKWARD = 'say "hi" \\ <b>\u00e9\u202e'
 
@@ -35,7 +35,7 @@ class Accounts(DaemonCase):
     def test_status_shows_the_socket_and_the_limits(self):
         status = self.ask("status")
         self.assertEqual((status["socket"], status["pid"], status["quota"]),
-                         (self.socket, self.daemon.pid, 64 * MIB))
+                         (self.socket_path, self.daemon.pid, 64 * MIB))
 
     def test_usage_names_a_leak_first(self):
         self.tenant("small", "tenant", 1, "held")
@@ -51,7 +51,7 @@ class Accounts(DaemonCase):
 
     def test_usage_adds_up_the_clients_of_a_process(self):
         bench = self.start("heapctl", "--json", "bench", "--clients", 3, "--workload", "hold",
-                           "--rate", 10, "--duration", DEADLINE)
+                           "--rate", 10, "--duration", PATIENCE)
         wait_until(lambda: [(row["pid"], row["blocks"]) for row in self.ask("usage")["processes"]
                             if row["charged"]] == [(bench.pid, 3)])
 
@@ -73,21 +73,21 @@ class Accounts(DaemonCase):
     def test_top_shows_a_new_client_and_quits_on_q(self):
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
-        self.env.update(TERM="vt100", LINES="30", COLUMNS="120")
+        os.environ.update(TERM="vt100", LINES="30", COLUMNS="120")
         top = self.start("heapctl", "top", "--interval", "50ms", stdin=theirs, stdout=theirs)
         os.close(theirs)
         screen = bytearray()
 
         def read_until(pattern):
             while not re.search(pattern, screen):
-                self.assertTrue(select.select([ours], [], [], DEADLINE)[0], screen)
+                self.assertTrue(select.select([ours], [], [], PATIENCE)[0], screen)
                 screen.extend(os.read(ours, 65536))
 
         read_until(rb"OF QUOTA")
         self.tenant("h", AWKWARD, 1)
         read_until(rb"<b>")
         os.write(ours, b"q")
-        self.assertEqual(top.wait(DEADLINE), 0)
+        self.assertEqual(top.wait(PATIENCE), 0)
         self.assertNotIn("\u202e".encode(), screen)
 
 

@@ -3,7 +3,7 @@
 import json
 import unittest
 
-from harness import DaemonCase
+from private_daemon import DaemonCase
 
 
 class Batch(DaemonCase):

@@ -5,7 +5,7 @@ import signal
 import time
 import unittest
 
-from harness import DEADLINE, DaemonCase, wait_until
+from private_daemon import PATIENCE, DaemonCase, wait_until
 
 
 class Bench(DaemonCase):
@@ -14,12 +14,12 @@ class Bench(DaemonCase):
                    if client["label"] == "heapctl bench")
 
     def begin(self, options):
-        return self.start("heapctl", "--json", "bench", "--duration", 2 * DEADLINE,
+        return self.start("heapctl", "--json", "bench", "--duration", 2 * PATIENCE,
                           *options.split())
 
     def interrupt(self, bench):
         bench.send_signal(signal.SIGINT)
-        report = json.loads(bench.communicate(timeout=DEADLINE)[0])
+        report = json.loads(bench.communicate(timeout=PATIENCE)[0])
         self.assertEqual((bench.returncode, report["interrupted"]), (0, True), report)
         self.assert_nothing_is_left()
         return report

@@ -7,7 +7,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import MIB, Case, DaemonCase
+from private_daemon import MIB, Case, DaemonCase, needs_root
 
 SOURCE = Path(__file__).parents[2]
 
@@ -17,7 +17,7 @@ class CommandLine(Case):
         return re.findall(r"^  ([a-z-]+(?: [a-z-]+)?)  +[A-Z]", self.heapctl("--help").stdout, re.M)
 
     def test_every_command_has_help_with_an_example_and_is_in_the_manual(self):
-        manual = (SOURCE / "docs/man/heapctl.1.scd").read_text()
+        manual = self.start("bash", SOURCE / "docs/man/heapctl.sh", "heapctl").communicate()[0]
         self.assertLessEqual({"alloc", "bench", "guest read"}, set(self.commands()))
         for name in self.commands():
             with self.subTest(name):
@@ -79,12 +79,17 @@ class Heaps(DaemonCase):
         self.ask("create", "h", "--mode", "0")
         self.assertEqual(self.heap()["mode"], 0)
 
-    def test_chmod_and_chgrp_change_the_heap(self):
-        group = grp.getgrall()[-1] if os.geteuid() == 0 else grp.getgrgid(os.getegid())
+    def test_chmod_changes_the_mode(self):
         self.ask("create", "h")
         self.ask("chmod", "h", "0664")
+        self.assertEqual(self.heap()["mode"], 0o664)
+
+    @needs_root
+    def test_chgrp_takes_a_name_or_a_number(self):
+        group = grp.getgrall()[-1]
+        self.ask("create", "h")
         self.ask("chgrp", "h", group.gr_name)
-        self.assertEqual((self.heap()["mode"], self.heap()["gid"]), (0o664, group.gr_gid))
+        self.assertEqual(self.heap()["gid"], group.gr_gid)
         self.ask("chgrp", "h", os.getegid())
         self.assertEqual(self.heap()["gid"], os.getegid())
         self.refused("not_found", "chgrp", "h", "no-such-group")

@@ -6,13 +6,13 @@ import select
 import signal
 import unittest
 
-from harness import DEADLINE, MIB, Case
+from private_daemon import MIB, PATIENCE, Case
 
 
 class Run(Case):
     def setUp(self):
         super().setUp()
-        self.env["TMPDIR"] = str(self.folder)
+        os.environ["TMPDIR"] = str(self.folder)
 
     def start_sleeper(self, trap=""):
         """Returns heapctl, and a descriptor that is readable once its daemon has ended."""
@@ -52,19 +52,19 @@ class Run(Case):
     def test_a_signal_ends_the_command_and_then_the_daemon(self):
         process, daemon = self.start_sleeper()
         process.terminate()
-        self.assertEqual(process.wait(DEADLINE), 128 + signal.SIGTERM)
+        self.assertEqual(process.wait(PATIENCE), 128 + signal.SIGTERM)
         self.assert_nothing_is_left(daemon)
 
     def test_the_daemon_outlasts_a_command_that_tidies_up(self):
         process, daemon = self.start_sleeper("trap 'heapctl create h && exit 5' USR1")
         process.send_signal(signal.SIGUSR1)
-        self.assertEqual(process.wait(DEADLINE), 5)
+        self.assertEqual(process.wait(PATIENCE), 5)
         self.assert_nothing_is_left(daemon)
 
     def test_the_daemon_ends_even_if_heapctl_is_killed(self):
         process, daemon = self.start_sleeper()
         process.kill()
-        self.assertTrue(select.select([daemon], [], [], DEADLINE)[0])
+        self.assertTrue(select.select([daemon], [], [], PATIENCE)[0])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import sys
 import unittest
 
 from browser import CHROMIUM, Browser
-from harness import DaemonCase, wait_until
+from private_daemon import DaemonCase, wait_until
 
 HOSTILE = "</script><img src=x onerror=document.title=1><!--"
 

@@ -22,7 +22,6 @@ heapd_add_test(programs fixture.c test_emulator.c test_frames.c test_sqlite.c
     NEEDS heapd emulator tiny producer consumer arm_programs ncch_reference)
 
 foreach(name commands game)
-    heapd_register_test(guest_${name} ""
-        heapctl run -- ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+    heapd_add_script_test(guest_${name} test_${name}.py)
 endforeach()
 heapd_register_test(demo "" heapctl run -- demo)

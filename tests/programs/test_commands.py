@@ -9,7 +9,8 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import ARM, DEADLINE, GuestTest, command
+from guest_case import ARM, GuestTest, command
+from private_daemon import PATIENCE
 
 TEXT, DATA, HEAP = 0x100000, 0x08000000, 0x08001000
 FORMATS = dict(u8="B", u16="H", u32="I", u64="Q", i8="b", i16="h", i32="i", i64="q",
@@ -52,10 +53,10 @@ class Spaces(SpaceTest):
     def test_bad_layouts_are_refused(self):
         for option in ("--text 5", "--text 0x100000000:4K", "--data 0:4G", "--bss 4G",
                        "--profile wii"):
-            self.refused(f"create t {option}", "usage", option.split()[0])
-        self.refused("create t --text 0x100010:4K", "invalid", "text")
-        self.refused("create s", "exists")
-        self.refused("info t", "not_found")
+            self.fails(f"create t {option}", "usage", option.split()[0])
+        self.fails("create t --text 0x100010:4K", "invalid", "text")
+        self.fails("create s", "exists")
+        self.fails("info t", "not_found")
 
     def test_every_format_loads_the_same_program(self):
         for index, file in enumerate(("reference.elf", "reference.ncch", "reference-packed.ncch")):
@@ -66,21 +67,21 @@ class Spaces(SpaceTest):
 
     def test_a_cut_file_leaves_no_space(self):
         Path("cut").write_bytes(Path(ARM, "reference.ncch").read_bytes()[:-1])
-        self.refused("load t cut", "format", "the file is cut")
-        self.refused("info t", "not_found")
+        self.fails("load t cut", "format", "the file is cut")
+        self.fails("info t", "not_found")
 
 
 class Memory(SpaceTest):
     def test_access_is_all_or_nothing_under_the_guests_permissions(self):
         self.ok(f"write s {HEAP - 2} AbCd")
-        self.refused(f"write s {HEAP - 2} 11223344", "fault")
-        self.refused(f"read s {HEAP - 2} 4", "fault")
-        self.refused(f"read s {DATA} 4G", "fault")
+        self.fails(f"write s {HEAP - 2} 11223344", "fault")
+        self.fails(f"read s {HEAP - 2} 4", "fault")
+        self.fails(f"read s {DATA} 4G", "fault")
         self.assertEqual(self.ok(f"read s {HEAP - 2} 2")["hex"], "abcd")
 
     def test_only_a_forced_write_patches_code(self):
         before = self.ok("info s")["exec_generation"]
-        self.refused(f"write s {TEXT} 01", "fault")
+        self.fails(f"write s {TEXT} 01", "fault")
         self.ok(f"write s {TEXT} 02 --force")
         self.assertEqual(self.read(TEXT, 1), "02")
         self.assertGreater(self.ok("info s")["exec_generation"], before)
@@ -97,16 +98,16 @@ class Memory(SpaceTest):
     def test_a_value_that_does_not_fit_is_refused(self):
         for name, value in [("u8", 256), ("u8", -1), ("i8", 128), ("i8", -129), ("u32", 1.5),
                             ("u64", 2**64), ("f32", 1e39), ("f64", "1x")]:
-            self.refused(f"write s {DATA} {value} --type {name}", "usage", name)
+            self.fails(f"write s {DATA} {value} --type {name}", "usage", name)
 
     def test_pointer_chains_are_followed(self):
         self.ok(f"write s {DATA} {DATA + 0x100} --type u32")
         self.ok(f"write s {DATA + 0x144} {DATA + 0x208} --type u32")
         self.ok(f"write s '[ [{DATA:#x}] + 0x44 ]-8' 2a")
         self.assertEqual(self.read(DATA + 0x200, 1), "2a")
-        self.refused(f"read s [[{DATA}+4]] 1", "fault")
+        self.fails(f"read s [[{DATA}+4]] 1", "fault")
         for text in ("[1", "1]", "[]", "1+", "0x100000000", "[" * 16 + "1" + "]" * 16):
-            self.refused(f"read s {text} 1", "usage", "ADDR")
+            self.fails(f"read s {text} 1", "usage", "ADDR")
 
     def test_a_hex_dump_shows_only_printable_text(self):
         self.ok(f"write s {DATA} " + b"Hi\x1b".hex())
@@ -117,9 +118,9 @@ class Memory(SpaceTest):
     def test_a_dump_replaces_its_file_only_if_it_succeeds(self):
         self.ok(f"write s {DATA + 4} c0ffee")
         self.ok(f"dump s part {DATA + 4} 3")
-        self.refused(f"dump s part {DATA} 8K", "fault")
+        self.fails(f"dump s part {DATA} 8K", "fault")
         self.assertEqual(Path("part").read_bytes().hex(), "c0ffee")
-        self.assertEqual(os.listdir(), ["part"])
+        self.assertEqual(sorted(os.listdir()), ["heapd.conf", "heapd.sock", "part"])
         self.assertEqual(self.ok("dump s whole")["bytes"], 36 << 10)
         with open("whole", "rb") as file:
             file.seek(DATA + 4)
@@ -133,7 +134,7 @@ class Memory(SpaceTest):
         self.assertEqual(json.loads(watch.stdout.readline())["values"][0]["value"], 255)
         self.ok(f"write s {DATA + 3} 00")
         self.assertEqual(json.loads(watch.stdout.readline())["values"], [{}])
-        self.assertEqual(watch.wait(DEADLINE), 0)
+        self.assertEqual(watch.wait(PATIENCE), 0)
 
     def test_diff_names_each_change_and_restore_undoes_them(self):
         self.ok("control s 3 0 0 12K 3")
@@ -148,7 +149,7 @@ class Memory(SpaceTest):
             dict(address=0x14000000, size=0x2000, change="mapped"),
             dict(address=HEAP - 1, size=2, change="bytes", before="0000", after="0102")])
         Path("cut").write_bytes(Path("before").read_bytes()[:-1])
-        self.refused("restore s cut", "format")
+        self.fails("restore s cut", "format")
         self.assertEqual(self.ok("diff before s --limit 0")["count"], 4)
         self.ok("restore s before")
         self.assertEqual(self.ok("diff before s")["count"], 0)
@@ -189,12 +190,12 @@ class Scans(SpaceTest):
         self.assertEqual(self.ok("scan s 0x77 --all")["count"], 1)
 
     def test_a_state_that_cannot_serve_is_refused_and_left_alone(self):
-        self.refused("scan s less", "not_found", "begin")
+        self.fails("scan s less", "not_found", "begin")
         self.ok("scan s 0")
-        self.refused("scan s less --type u8", "usage", "u32")
+        self.fails("scan s less --type u8", "usage", "u32")
         for contents, what in [(Path("s.scan").read_bytes()[:-1], "less"), (b"notes", "0")]:
             Path("other").write_bytes(contents)
-            self.refused(f"scan s {what} --state other", "format")
+            self.fails(f"scan s {what} --state other", "format")
             self.assertEqual(Path("other").read_bytes(), contents)
 
 
@@ -204,7 +205,7 @@ def packet(body):
 
 class Bridges(SpaceTest):
     def converse(self, text):
-        return subprocess.check_output(command("gdb", "s"), input=text, text=True, timeout=DEADLINE)
+        return subprocess.check_output(command("gdb", "s"), input=text, text=True, timeout=PATIENCE)
 
     def test_gdb_gets_an_answer_to_every_packet(self):
         talk = [("?", "S05"), ("g", "00" * 68), ("qAttached", "1"), ("vMustReplyEmpty", ""),
@@ -222,7 +223,7 @@ class Bridges(SpaceTest):
         server, answer = self.tool("serve-citra", "s", "--port", 0, *options)
         self.addCleanup(self.stop, server)
         self.link = self.enterContext(socket.socket(type=socket.SOCK_DGRAM))
-        self.link.settimeout(DEADLINE)
+        self.link.settimeout(PATIENCE)
         self.link.connect(("127.0.0.1", answer["port"]))
         self.assertIn(f"0100007F:{answer['port']:04X}", Path("/proc/net/udp").read_text())
 

@@ -9,7 +9,8 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import ARM, DEADLINE, GuestTest, wait_until
+from guest_case import ARM, GuestTest
+from private_daemon import PATIENCE, wait_until
 
 HEALTH, GOLD, LEDGER = (f"[0x08000000]+{offset}" for offset in (0x44, 0x48, 0x4C))
 HURT = 0x00100040  # sub r0, r0, #1
@@ -19,8 +20,8 @@ HEAL = 0xE2800005  # add r0, r0, #5
 class Game(GuestTest):
     def play(self, *options):
         argv = ["emulator", "--space", "game", *options, f"{ARM}/game.elf"]
-        self.addCleanup(wait_until, lambda: not self.ask("info game")["ok"])
-        self.emulator = self.start(argv, stdout=self.enterContext(open("screen", "w")))
+        self.addCleanup(wait_until, lambda: not self.answer("info game")["ok"])
+        self.emulator = self.start(*argv, stdout=self.enterContext(open("screen", "w")))
         wait_until(lambda: "gold" in Path("screen").read_text())
 
     def screen(self):
@@ -39,7 +40,7 @@ class Game(GuestTest):
         argv = ["gdb-multiarch", "-nx", "-batch", f"{ARM}/game.elf"]
         for line in ("set remotetimeout 100", "target remote | heapctl guest gdb game", *commands):
             argv += ["-ex", line]
-        return self.start(argv, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
+        return self.start(*argv, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def find_health(self):
         self.ok("scan game any")
@@ -75,7 +76,7 @@ class Game(GuestTest):
 
     def citra_read(self, port, address):
         with socket.socket(type=socket.SOCK_DGRAM) as link:
-            link.settimeout(DEADLINE)
+            link.settimeout(PATIENCE)
             link.sendto(struct.pack("<6I", 1, 1, 1, 8, address, 4), ("127.0.0.1", port))
             return struct.unpack("<5I", link.recv(64))[4]
 
@@ -98,13 +99,13 @@ class Game(GuestTest):
         self.assertEqual(self.citra_read(listening["port"], address), 500)
         while json.loads(watcher.stdout.readline())["values"][0]["value"] != 500:
             pass
-        session, _ = debugger.communicate("\n", DEADLINE)
+        session, _ = debugger.communicate("\n", PATIENCE)
         self.assertRegex(session, r"0x8001044:\s+500\n.*<hurt>:\s+sub\s+r0, r0, #1\nframe \+ ")
         for tool in (freezer, watcher, server):
             self.stop(tool)
 
         self.ok("resume game")
-        self.assertEqual(pauser.wait(DEADLINE), 0)
+        self.assertEqual(pauser.wait(PATIENCE), 0)
         wait_until(lambda: self.health() < 497)
 
     def test_a_batch_never_sees_the_books_unbalanced(self):
@@ -128,7 +129,7 @@ class Game(GuestTest):
                             "continue", "print *(int *)0x08001044 < 50000", "detach")
         wait_until(lambda: 10000 < self.health() < 49995)
         debugger.send_signal(signal.SIGINT)
-        session, _ = debugger.communicate("", DEADLINE)
+        session, _ = debugger.communicate("", PATIENCE)
         self.assertRegex(session, r"(?s)Cannot insert breakpoint.*SIGINT.*\$1 = 1")
         self.assertIsNone(self.emulator.poll())
 
@@ -139,7 +140,7 @@ class Game(GuestTest):
             ("serve-citra", "game", "--port", 0)]]
         self.emulator.kill()
         for tool in tools:
-            last = json.loads(tool.communicate(timeout=DEADLINE)[0])
+            last = json.loads(tool.communicate(timeout=PATIENCE)[0])
             self.assertEqual((tool.returncode, last["error"]), (1, "ended"), tool.args)
 
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* In a mixed load only a few clients are emulators, as in life. */
+/* In a mixed load only the first few clients have a guest space. */
 enum {
     MIXED_EMULATORS = 8
 };

@@ -1,5 +1,5 @@
 /* One client of a load test, on either path: what it does next, the blocks that it keeps, and the
- * stamps by which it knows that nobody else was given their bytes. */
+ * stamps that it writes into them, to notice if their bytes are given to someone else as well. */
 #pragma once
 
 #include "tools/bench/plan.h"
@@ -15,7 +15,7 @@ enum action {
     ACTION_SNAPSHOT,
 };
 
-/* The guest page that comes and goes. */
+/* The page that a guest load allocates and frees. */
 #define ACTOR_GUEST_PAGE 0x08000000U
 
 struct kept_block {

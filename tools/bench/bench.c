@@ -11,8 +11,7 @@
 #include <unistd.h>
 
 #include "tools/bench/worker.h"
-#include "tools/commands.h"
-#include "tools/interrupt.h"
+#include "tools/cli/interrupt.h"
 #include "util/clock.h"
 
 struct bench {
@@ -123,7 +122,7 @@ static void *worker_main(void *argument)
     struct worker *worker = argument;
 
     prctl(PR_SET_TIMERSLACK, 1);
-    driver_of(worker->plan)->run(worker);
+    driver_of(worker->plan)->drive(worker);
     worker_finish(worker);
     return NULL;
 }
@@ -158,7 +157,7 @@ static void progress_show(const struct bench *bench, uint32_t running)
         fputs("\r\033[K", stderr);
 }
 
-static void workers_run(struct bench *bench)
+static void workers_drive(struct bench *bench)
 {
     uint32_t running = 0;
 
@@ -189,7 +188,7 @@ static void bench_measure(struct bench *bench)
     if (!status_get(bench->call, &before))
         return;
     clock_t own_before = clock();
-    workers_run(bench);
+    workers_drive(bench);
     bench->own_cpu_ns = (uint64_t)(clock() - own_before) * (NS_PER_SECOND / CLOCKS_PER_SEC);
     if (!status_get(bench->call, &after))
         return;
@@ -247,13 +246,13 @@ static void bench_answer(struct bench *bench)
                     tally->damaged);
 }
 
-static void bench_run(struct call *call)
+static void bench_command(struct call *call)
 {
     struct bench bench = {.call = call};
 
     plan_read(&bench.plan, call);
     bench.driver = driver_of(&bench.plan);
-    if (!call->session->in_batch)
+    if (!call->session->in_script)
         interrupt_catch();
     if (heap_make(&bench) && clients_open(&bench))
         bench_measure(&bench);
@@ -264,28 +263,30 @@ static void bench_run(struct call *call)
         bench_answer(&bench);
 }
 
-const struct command bench_commands[] = {
-    {"bench",
-     "[--path socket|lease] [--workload NAME] [--clients N] [--threads N] [--pipeline N] "
-     "[--batch N] [--sizes LIST] [--live N] [--duration SECONDS] [--rate N] [--check ends|all]",
-     "Load the daemon, and report throughput and latency",
-     "An allocate or a free of one block is one op. Ctrl-C ends the test early.\n\n"
-     "  --path socket    speak the protocol directly; the default\n"
-     "  --path lease     call the library, as programs do, with no pipeline or batch\n"
-     "  --workload NAME  heap: allocate and free; the default\n"
-     "                   hold: hold and release\n"
-     "                   guest: ControlMemory, to allocate and free one page\n"
-     "                   mixed: all three\n"
-     "                   snapshot: whole snapshots, through the library\n"
-     "  --clients N      connections; 1 by default\n"
-     "  --threads N      that share them; 1, or one for each CPU on the lease path\n"
-     "  --pipeline N     requests that each client has in flight\n"
-     "  --batch N        blocks in each allocate or free request\n"
-     "  --sizes LIST     sizes and ranges to draw from, as in 64,1K-4K; 64 by default\n"
-     "  --live N         blocks that each client keeps; 64 by default\n"
-     "  --duration TIME  5 seconds by default\n"
-     "  --rate N         requests a second in all, each timed from when it was due\n"
-     "  --check all      check all of each block's data, and not only its ends",
-     "bench --clients 8 --pipeline 64 --duration 2", bench_run, false},
-    {0},
+static const struct command commands[] = {
+    {.name = "bench",
+     .arguments =
+         "[--path socket|lease] [--workload NAME] [--clients N] [--threads N] [--pipeline N] "
+         "[--batch N] [--sizes LIST] [--live N] [--duration SECONDS] [--rate N] [--check ends|all]",
+     .summary = "Load the daemon, and report throughput and latency",
+     .details = "An allocate or a free of one block is one op. Ctrl-C ends the test early.\n\n"
+                "  --path socket    speak the protocol directly; the default\n"
+                "  --path lease     call the library, as programs do, with no pipeline or batch\n"
+                "  --workload NAME  heap: allocate and free (the default);\n"
+                "                   hold: hold and release;\n"
+                "                   guest: ControlMemory, to allocate and free one page;\n"
+                "                   mixed: all three;\n"
+                "                   snapshot: whole snapshots, through the library\n"
+                "  --clients N      connections; 1 by default\n"
+                "  --threads N      that share them; 1, or one for each CPU on the lease path\n"
+                "  --pipeline N     requests that each client has in flight\n"
+                "  --batch N        blocks in each allocate or free request\n"
+                "  --sizes LIST     sizes and ranges to draw from, as in 64,1K-4K; 64 by default\n"
+                "  --live N         blocks that each client keeps; 64 by default\n"
+                "  --duration TIME  5 seconds by default\n"
+                "  --rate N         requests a second in all, each timed from when it was due\n"
+                "  --check all      check all of each block's data, and not only its ends",
+     .example = "bench --clients 8 --pipeline 64 --duration 2",
+     .perform = bench_command},
 };
+COMMANDS_REGISTER(TOPIC_SCRIPTS, commands)

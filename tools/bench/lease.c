@@ -169,7 +169,7 @@ static void client_close(void *memory)
     free(client->snapshot);
 }
 
-static void clients_run(struct worker *worker)
+static void clients_drive(struct worker *worker)
 {
     const struct plan *plan = worker->plan;
     const unsigned untimed = plan->workload == WORKLOAD_HEAP && !plan->rate ? UNTIMED_CALLS : 0;
@@ -191,4 +191,5 @@ static void clients_run(struct worker *worker)
     }
 }
 
-const struct driver lease_driver = {sizeof(struct client), client_open, clients_run, client_close};
+const struct driver lease_driver = {sizeof(struct client), client_open, clients_drive,
+                                    client_close};

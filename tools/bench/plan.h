@@ -1,7 +1,7 @@
 /* What a load test is to do, from its options. */
 #pragma once
 
-#include "tools/call.h"
+#include "tools/cli/call.h"
 
 /* Of the clients that make the load. */
 #define PLAN_LABEL "heapctl bench"

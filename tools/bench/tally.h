@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "tools/answer.h"
+#include "tools/cli/answer.h"
 
 enum {
     /* Latencies are binned by power of two and then by their next 7 bits: to within 1%. */

@@ -53,15 +53,15 @@ bool wire_receive(struct wire *wire)
 bool wire_take(struct wire *wire, Heapd__Reply *reply)
 {
     static _Thread_local alignas(max_align_t) unsigned char memory[ARENA_SIZE];
-    ProtobufCBinaryData frame;
+    ProtobufCBinaryData envelope;
     struct arena arena;
-    enum envelope_status status = envelope_take(&wire->input, ARENA_SIZE, &frame);
+    enum envelope_status status = envelope_take(&wire->input, ARENA_SIZE, &envelope);
 
     if (status == ENVELOPE_PARTIAL)
         return false;
     arena_init(&arena, memory, sizeof(memory));
     *reply = (Heapd__Reply)HEAPD__REPLY__INIT;
-    if (status != ENVELOPE_READY || !envelope_decode(frame, &arena, &reply->base))
+    if (status != ENVELOPE_READY || !envelope_decode(envelope, &arena, &reply->base))
         return worker_fail(wire->worker, HEAPD_E_PROTOCOL, "a reply is malformed");
     /* A connection that is turned away is told why, unasked. */
     if (!reply->id && reply->body_case == HEAPD__REPLY__BODY_REFUSAL)

@@ -1,4 +1,4 @@
-/* A load test's own connection to the daemon: frames on a socket, with no library in between. */
+/* A load test's own connection to the daemon: envelopes on a socket, with no library in between. */
 #pragma once
 
 #include "proto/envelope.h"

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
-#include "tools/interrupt.h"
+#include "tools/cli/interrupt.h"
 #include "util/clock.h"
 
 #define WAKING_NS UINT64_C(150000)

@@ -28,7 +28,7 @@ struct driver {
     size_t client_size;
     /* `client` starts out zeroed, and is closed even if it could not be opened. */
     bool (*open)(struct worker *worker, void *client, uint32_t index);
-    void (*run)(struct worker *worker);
+    void (*drive)(struct worker *worker);
     void (*close)(void *client);
 };
 

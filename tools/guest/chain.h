@@ -1,7 +1,11 @@
 /* Guest addresses as people type them: a number, or a pointer chain such as [[0x100]+0x44]-8. */
 #pragma once
 
-#include "tools/call.h"
+#include "tools/cli/call.h"
+
+#define ADDRESS_HELP                                                                               \
+    "ADDR is a number or a pointer chain, such as '[[0x08001000]+0x44]-8': brackets\n"             \
+    "follow the 32-bit pointer at that address.\n"
 
 enum {
     CHAIN_MAX_DEPTH = 15
@@ -19,6 +23,6 @@ struct chain chain_parse(struct call *call, const char *text);
 /* Returns as heapd_read does. */
 int chain_follow(struct chain *chain, heapd_space *space);
 uint32_t chain_target(const struct chain *chain);
-/* Writes `depth` accesses, which make a batch fail unless the chain still leads where it did.
- * Returns the place after them. */
+/* Writes `depth` accesses, which make an access list fail unless the chain still leads where it
+ * did. Returns the place after them. */
 heapd_access *chain_expect(struct chain *chain, heapd_access *accesses);

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/interrupt.h"
+#include "tools/cli/interrupt.h"
 
 enum {
     DEFAULT_PORT = 45987,
@@ -149,7 +149,7 @@ static bool server_listen(struct server *server, struct call *call, uint16_t por
     return true;
 }
 
-void guest_serve_citra_run(struct call *call)
+static void serve_citra_command(struct call *call)
 {
     uint16_t port = (uint16_t)arg_between(call, "--port", 0, UINT16_MAX, DEFAULT_PORT);
     bool allows_writes = arg_given(call, "--allow-writes");
@@ -171,3 +171,15 @@ void guest_serve_citra_run(struct call *call)
     if (server->socket >= 0)
         close(server->socket);
 }
+
+static const struct command commands[] = {
+    {.name = "guest serve-citra",
+     .arguments = "SPACE [--port PORT] [--allow-writes]",
+     .summary = "Serve citra.py scripts on 127.0.0.1, until stopped",
+     .details = "The protocol has no authentication: every local user can read the space, and\n"
+                "with --allow-writes patch it. PORT is 45987 by default; 0 takes a free one.",
+     .example = "guest serve-citra game",
+     .perform = serve_citra_command,
+     .standalone = true},
+};
+COMMANDS_REGISTER(TOPIC_EMULATORS, commands)

@@ -26,7 +26,7 @@ struct side {
     size_t count, next;
 };
 
-struct run {
+struct stretch {
     enum change change;
     uint64_t address, size;
 };
@@ -34,7 +34,7 @@ struct run {
 struct diff {
     struct answer *answer;
     struct side before, after;
-    struct run run; /* that may still grow */
+    struct stretch stretch; /* the latest one, which may still grow */
     uint64_t limit, count, changed_bytes;
 };
 
@@ -80,40 +80,41 @@ static const heapd_mapping *side_find(struct side *side, uint64_t address)
 }
 
 static void answer_sample(struct answer *answer, const char *key, const struct side *side,
-                          const struct run *run)
+                          const struct stretch *stretch)
 {
     uint8_t bytes[SHOWN_BYTES];
-    size_t size = MIN(run->size, SHOWN_BYTES);
+    size_t size = MIN(stretch->size, SHOWN_BYTES);
 
-    if (heapd_checkpoint_peek(side->checkpoint, (uint32_t)run->address, bytes, size) == 0)
+    if (heapd_checkpoint_peek(side->checkpoint, (uint32_t)stretch->address, bytes, size) == 0)
         answer_bytes(answer, key, bytes, size);
 }
 
 static void diff_flush(struct diff *diff)
 {
-    const struct run *run = &diff->run;
+    const struct stretch *stretch = &diff->stretch;
 
-    if (run->size == 0 || diff->count++ >= diff->limit)
+    if (stretch->size == 0 || diff->count++ >= diff->limit)
         return;
     answer_row(diff->answer);
-    answer_address(diff->answer, "address", run->address);
-    answer_size(diff->answer, "size", run->size);
-    answer_text(diff->answer, "change", change_names[run->change]);
-    if (run->change == CHANGE_BYTES) {
-        answer_sample(diff->answer, "before", &diff->before, run);
-        answer_sample(diff->answer, "after", &diff->after, run);
+    answer_address(diff->answer, "address", stretch->address);
+    answer_size(diff->answer, "size", stretch->size);
+    answer_text(diff->answer, "change", change_names[stretch->change]);
+    if (stretch->change == CHANGE_BYTES) {
+        answer_sample(diff->answer, "before", &diff->before, stretch);
+        answer_sample(diff->answer, "after", &diff->after, stretch);
     }
 }
 
 static void diff_add(struct diff *diff, enum change change, uint64_t address, uint64_t size)
 {
-    struct run *run = &diff->run;
+    struct stretch *stretch = &diff->stretch;
 
-    if (run->size == 0 || change != run->change || address != run->address + run->size) {
+    if (stretch->size == 0 || change != stretch->change ||
+        address != stretch->address + stretch->size) {
         diff_flush(diff);
-        *run = (struct run){change, address, 0};
+        *stretch = (struct stretch){change, address, 0};
     }
-    run->size += size;
+    stretch->size += size;
 }
 
 static void diff_maps(struct diff *diff)
@@ -172,7 +173,7 @@ static bool blobs_differ(const struct diff *diff)
            (before.blob_size > 0 && memcmp(before.blob, after.blob, before.blob_size) != 0);
 }
 
-void guest_diff_run(struct call *call)
+static void diff_command(struct call *call)
 {
     struct diff diff = {.answer = call->answer,
                         .limit = arg_number(call, "--limit", DEFAULT_LIMIT)};
@@ -192,3 +193,14 @@ void guest_diff_run(struct call *call)
     side_deinit(&diff.before);
     side_deinit(&diff.after);
 }
+
+static const struct command commands[] = {
+    {.name = "guest diff",
+     .arguments = "BEFORE AFTER [--limit COUNT] [--timeout TIME]",
+     .summary = "Compare two checkpoints or spaces",
+     .details = "Each is a checkpoint if a file has that name, and else a space. The first COUNT\n"
+                "(100) differences are shown, each with up to 16 of its bytes.",
+     .example = "guest diff before.save game",
+     .perform = diff_command},
+};
+COMMANDS_REGISTER(TOPIC_EMULATORS, commands)

@@ -11,8 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "tools/parse.h"
-#include "tools/text.h"
+#include "tools/cli/text.h"
 
 enum {
     MAX_PACKET = 0x4000, /* as qSupported says */
@@ -150,7 +149,7 @@ static void write_memory(struct stub *stub, const char *arguments)
     size_t given = 0;
     const char *hex = parse_range(arguments, ':', &address, &size);
 
-    if (!hex || (*hex && !parse_bytes(hex, stub->bytes, &given)) || given != size)
+    if (!hex || (*hex && !text_parse_hex(hex, stub->bytes, &given)) || given != size)
         reply(stub, REFUSED);
     else
         reply(stub, heapd_patch(stub->space, address, stub->bytes, size) ? BAD_ADDRESS : "OK");
@@ -186,7 +185,7 @@ static bool has_input(const struct stub *stub)
     return stub->input_at < stub->input_size || poll(&input, 1, GUEST_POLL_MS) > 0;
 }
 
-static void run_until_interrupted(struct stub *stub)
+static void continue_until_interrupted(struct stub *stub)
 {
     heapd_space_info info;
 
@@ -239,7 +238,7 @@ static void answer_packet(struct stub *stub)
         break;
     case 'c':
     case 'C':
-        run_until_interrupted(stub);
+        continue_until_interrupted(stub);
         break;
     case 'G': /* write registers */
     case 'P':
@@ -257,7 +256,7 @@ static void answer_packet(struct stub *stub)
     }
 }
 
-void guest_gdb_run(struct call *call)
+static void gdb_command(struct call *call)
 {
     answer_mute(call->answer);
     heapd_space *space = guest_space(call);
@@ -276,3 +275,16 @@ void guest_gdb_run(struct call *call)
     if (stub->done && stub->input_at == stub->input_size)
         poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, LAST_ACK_MS);
 }
+
+static const struct command commands[] = {
+    {.name = "guest gdb",
+     .arguments = "SPACE",
+     .summary = "Speak GDB's remote protocol on standard input and output",
+     .details = "In gdb-multiarch: target remote | heapctl guest gdb SPACE\n"
+                "The emulator is paused while gdb is at its prompt. Memory can be read and\n"
+                "patched, and registers read. There are no breakpoints or single steps.",
+     .example = "guest gdb game",
+     .perform = gdb_command,
+     .standalone = true},
+};
+COMMANDS_REGISTER(TOPIC_EMULATORS, commands)

@@ -1,7 +1,7 @@
-/* The `heapctl guest` commands, and what they share. */
+/* What the `heapctl guest` commands share. */
 #pragma once
 
-#include "tools/call.h"
+#include "tools/cli/call.h"
 
 #define GUEST_END (UINT64_C(1) << 32)
 
@@ -11,29 +11,6 @@ enum {
     /* How long a command waits for the end of a frame, by default. */
     GUEST_TIMEOUT_MS = 10000,
 };
-
-void guest_create_run(struct call *call);
-void guest_load_run(struct call *call);
-void guest_destroy_run(struct call *call);
-void guest_info_run(struct call *call);
-void guest_maps_run(struct call *call);
-void guest_control_run(struct call *call);
-void guest_query_run(struct call *call);
-void guest_read_run(struct call *call);
-void guest_write_run(struct call *call);
-void guest_hexdump_run(struct call *call);
-void guest_dump_run(struct call *call);
-void guest_watch_run(struct call *call);
-void guest_freeze_run(struct call *call);
-void guest_scan_run(struct call *call);
-void guest_pause_run(struct call *call);
-void guest_step_run(struct call *call);
-void guest_resume_run(struct call *call);
-void guest_save_run(struct call *call);
-void guest_restore_run(struct call *call);
-void guest_diff_run(struct call *call);
-void guest_gdb_run(struct call *call);
-void guest_serve_citra_run(struct call *call);
 
 /* Attaches for writing if the caller may, and else for reading. Returns as the library does. */
 int guest_attach(struct call *call, const char *name, heapd_space **space);

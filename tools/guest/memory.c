@@ -6,7 +6,6 @@
 
 #include "tools/guest/chain.h"
 #include "tools/guest/value.h"
-#include "tools/output.h"
 
 enum {
     HEXDUMP_LENGTH = 256,
@@ -38,7 +37,7 @@ static void *read_bytes(struct call *call, size_t size, bool force, uint32_t *ad
     return bytes;
 }
 
-void guest_read_run(struct call *call)
+static void read_command(struct call *call)
 {
     bool typed = arg_given(call, "--type");
     enum value_type type = arg_value_type(call);
@@ -56,7 +55,7 @@ void guest_read_run(struct call *call)
         answer_value(call->answer, "value", type, *bytes);
 }
 
-void guest_write_run(struct call *call)
+static void write_command(struct call *call)
 {
     enum value_type type = arg_value_type(call);
     union value value;
@@ -91,7 +90,7 @@ static void print_line(FILE *out, uint64_t address, const uint8_t *bytes, size_t
     fprintf(out, "%08" PRIx64 "  %-*s |%s|\n", address, HEXDUMP_WIDTH * 3, hex, text);
 }
 
-void guest_hexdump_run(struct call *call)
+static void hexdump_command(struct call *call)
 {
     size_t size = arg_guest_size(call, "LENGTH", GUEST_END, HEXDUMP_LENGTH);
     uint32_t address;
@@ -137,12 +136,12 @@ static uint64_t dump_all(struct call *call, heapd_space *space, FILE *file)
     return total;
 }
 
-void guest_dump_run(struct call *call)
+static void dump_command(struct call *call)
 {
     bool whole = !arg_given(call, "ADDR");
     uint64_t size = arg_guest_size(call, "LENGTH", GUEST_END, 0);
     uint32_t address = 0;
-    struct output output;
+    struct atomic_file output;
 
     if (!whole && !arg_given(call, "LENGTH"))
         call_misuse(call, "LENGTH is missing");
@@ -150,12 +149,45 @@ void guest_dump_run(struct call *call)
         whole ? call_space(call, HEAPD_READ_ONLY) : space_at(call, HEAPD_READ_ONLY, &address);
     if (address + size > GUEST_END)
         call_refuse(call, HEAPD_E_FAULT, "the range ends above 4 GiB");
-    if (!output_open(call, &output, arg_text(call, "FILE")))
+    if (!call_open_file(call, &output, arg_text(call, "FILE")))
         return;
     if (whole)
-        size = dump_all(call, space, output.file);
+        size = dump_all(call, space, output.stream);
     else
-        dump_range(call, space, address, size, output.file);
-    if (output_close(call, &output))
+        dump_range(call, space, address, size, output.stream);
+    if (call_close_file(call, &output, arg_text(call, "FILE")))
         answer_size(call->answer, "bytes", size);
 }
+
+static const struct command commands[] = {
+    {.name = "guest read",
+     .arguments = "SPACE ADDR [LENGTH] [--type TYPE] [--force]",
+     .summary = "Read LENGTH bytes, or one value of a type",
+     .details =
+         "All or nothing. The guest's permissions apply, unless --force is given.\n" ADDRESS_HELP
+             TYPE_HELP,
+     .example = "guest read game '[0x08000000]+0x44' --type u32",
+     .perform = read_command},
+    {.name = "guest write",
+     .arguments = "SPACE ADDR VALUE [--type TYPE] [--force]",
+     .summary = "Write hex bytes, or one value of a type",
+     .details = "All or nothing. The guest's permissions apply, unless --force is given, which\n"
+                "can patch code. The emulator hears of the write at its next frame.\n" ADDRESS_HELP
+                    TYPE_HELP,
+     .example = "guest write game 0x08000010 78563412",
+     .perform = write_command},
+    {.name = "guest hexdump",
+     .arguments = "SPACE ADDR [LENGTH]",
+     .summary = "Show memory in hex and as text",
+     .details = ADDRESS_HELP "LENGTH is 256 by default. Any mapped page can be shown.",
+     .example = "guest hexdump game 0x08000000 64",
+     .perform = hexdump_command},
+    {.name = "guest dump",
+     .arguments = "SPACE FILE [ADDR] [LENGTH]",
+     .summary = "Copy a range, or all memory, to a file",
+     .details = "Without a range, the file is sparse and each byte's offset is its address.\n"
+                "The guest runs on meanwhile: pause it for a copy of one frame.",
+     .example = "guest dump game code.bin 0x100000 4K",
+     .perform = dump_command},
+};
+COMMANDS_REGISTER(TOPIC_GUEST_MEMORY, commands)

@@ -1,7 +1,7 @@
 /* Commands that act between two of the emulator's frames: pause, step, resume, save and restore. */
 #include "tools/guest/guest.h"
 
-#include "tools/interrupt.h"
+#include "tools/cli/interrupt.h"
 
 enum {
     SLOWEST_FRAME_MS = 1000
@@ -36,20 +36,20 @@ static void wait_for_resume(struct call *call, heapd_space *space)
     heapd_watch_close(watch);
 }
 
-void guest_pause_run(struct call *call)
+static void pause_command(struct call *call)
 {
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS);
     heapd_space *space = call_space(call, 0);
 
     if (!space || !call_check(call, heapd_pause(space, timeout_ms)) || !answer_frame(call, space) ||
-        call->session->in_batch)
+        call->session->in_script)
         return;
     interrupt_catch();
     answer_send(call->answer);
     wait_for_resume(call, space);
 }
 
-void guest_step_run(struct call *call)
+static void step_command(struct call *call)
 {
     uint64_t frames = arg_between(call, "FRAMES", 1, UINT32_MAX, 1);
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS + frames * SLOWEST_FRAME_MS);
@@ -59,7 +59,7 @@ void guest_step_run(struct call *call)
         answer_frame(call, space);
 }
 
-void guest_resume_run(struct call *call)
+static void resume_command(struct call *call)
 {
     heapd_space *space = call_space(call, 0);
 
@@ -76,7 +76,7 @@ static void answer_checkpoint(struct answer *answer, const heapd_checkpoint *che
     answer_size(answer, "bytes", info.bytes);
 }
 
-void guest_save_run(struct call *call)
+static void save_command(struct call *call)
 {
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS);
     heapd_space *space = guest_space(call);
@@ -89,7 +89,7 @@ void guest_save_run(struct call *call)
     heapd_checkpoint_free(checkpoint);
 }
 
-void guest_restore_run(struct call *call)
+static void restore_command(struct call *call)
 {
     int timeout_ms = arg_timeout(call, GUEST_TIMEOUT_MS);
     heapd_space *space = call_space(call, 0);
@@ -102,3 +102,34 @@ void guest_restore_run(struct call *call)
         answer_checkpoint(call->answer, checkpoint);
     heapd_checkpoint_free(checkpoint);
 }
+
+static const struct command commands[] = {
+    {.name = "guest pause",
+     .arguments = "SPACE [--timeout TIME]",
+     .summary = "Hold the emulator between two frames",
+     .details = "A pause ends with its tool, so this runs until it is stopped or until 'guest\n"
+                "resume'. In a batch it answers at once, and the pause ends with the batch.",
+     .example = "guest pause game",
+     .perform = pause_command},
+    {.name = "guest step",
+     .arguments = "SPACE [FRAMES] [--timeout TIME]",
+     .summary = "Let a paused emulator run one frame, or several",
+     .example = "guest step game 10",
+     .perform = step_command},
+    {.name = "guest resume",
+     .arguments = "SPACE",
+     .summary = "End every tool's pause",
+     .example = "guest resume game",
+     .perform = resume_command},
+    {.name = "guest save",
+     .arguments = "SPACE FILE [--timeout TIME]",
+     .summary = "Write a checkpoint: the map, the memory and the emulator's state",
+     .example = "guest save game before.save",
+     .perform = save_command},
+    {.name = "guest restore",
+     .arguments = "SPACE FILE [--timeout TIME]",
+     .summary = "Go back to a checkpoint, between two frames",
+     .example = "guest restore game before.save",
+     .perform = restore_command},
+};
+COMMANDS_REGISTER(TOPIC_EMULATORS, commands)

@@ -1,4 +1,4 @@
-/* `scan`: finds the addresses that hold a value, and narrows them down from run to run.
+/* `scan`: finds the addresses that hold a value, and narrows them down from one scan to the next.
  *
  * A first scan for a value reads guest memory in place. Every other scan copies each page first, so
  * that the values it keeps are those it compared, although the guest runs on. */
@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "tools/guest/scan_file.h"
-#include "tools/output.h"
 
 enum {
     DEFAULT_LIMIT = 20
@@ -22,7 +21,7 @@ struct scan {
     enum match_test test;
     FILE *old_file;
     struct scan_header old, new;
-    struct output output;
+    struct atomic_file output;
     struct scan_page page, wanted, before;
     uint64_t count, limit;
 };
@@ -61,7 +60,7 @@ static void scan_read_what(struct scan *scan)
     }
 }
 
-/* A first scan looks too, so that it replaces nothing but an earlier scan. */
+/* A first scan also reads the old file, so that it never replaces a file of another kind. */
 static void scan_open_old(struct scan *scan)
 {
     if (!call_ok(scan->call))
@@ -123,7 +122,7 @@ static void scan_keep(struct scan *scan)
             scan->count += (uint64_t)__builtin_popcountll(word);
     }
     if (scan->count > count_before)
-        scan_file_write(scan->output.file, &scan->new, &scan->page);
+        scan_file_write(scan->output.stream, &scan->new, &scan->page);
 }
 
 static void scan_mapping(struct scan *scan, const heapd_mapping *mapping)
@@ -178,7 +177,7 @@ static void scan_narrow(struct scan *scan)
         call_refuse(scan->call, HEAPD_E_FORMAT, "%s is damaged: begin a new scan", scan->path);
 }
 
-void guest_scan_run(struct call *call)
+static void scan_command(struct call *call)
 {
     struct scan scan = {
         .call = call,
@@ -190,16 +189,30 @@ void guest_scan_run(struct call *call)
     scan_open_old(&scan);
     scan_read_value(&scan);
     scan.space = call_space(call, HEAPD_READ_ONLY);
-    if (output_open(call, &scan.output, scan.path)) {
-        scan_file_begin(scan.output.file, &scan.new);
+    if (call_open_file(call, &scan.output, scan.path)) {
+        scan_file_begin(scan.output.stream, &scan.new);
         answer_table(call->answer, "matches");
         (scan.narrows ? scan_narrow : scan_first)(&scan);
         answer_table_end(call->answer);
         if (call_ok(call))
             answer_number(call->answer, "count", scan.count);
-        scan_file_end(scan.output.file);
-        output_close(call, &scan.output);
+        scan_file_end(scan.output.stream);
+        call_close_file(call, &scan.output, scan.path);
     }
     if (scan.old_file)
         fclose(scan.old_file);
 }
+
+static const struct command commands[] = {
+    {.name = "guest scan",
+     .arguments = "SPACE WHAT [--narrow] [--type TYPE] [--all] [--state FILE] [--limit COUNT]",
+     .summary = "Find a value's address, narrowing the candidates down",
+     .details = "To begin, WHAT is a value or 'any'. To narrow, it is 'changed', 'unchanged',\n"
+                "'more' or 'less' than at the last scan, or a value with --narrow. Candidates are\n"
+                "aligned values in writable memory, or in all memory with --all. They are kept in\n"
+                "FILE, by default SPACE.scan, and the first COUNT (20) are shown.\n" TYPE_HELP
+                "\nIt is u32 by default.",
+     .example = "guest scan game 9999",
+     .perform = scan_command},
+};
+COMMANDS_REGISTER(TOPIC_GUEST_MEMORY, commands)

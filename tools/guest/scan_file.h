@@ -1,4 +1,4 @@
-/* What a scan keeps between runs: a header, and a record for each page that has candidates.
+/* What a scan keeps for the next one: a header, and a record for each page that has candidates.
  *
  * A record is the page's address, its bitmap, and each group of values that has a candidate. After
  * a scan for a value the header has that value instead, so that 16 million zeros take 2 MiB. */

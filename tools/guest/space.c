@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tools/cli/text.h"
 #include "tools/loader/space.h"
-#include "tools/text.h"
 #include "util/size.h"
 
 enum {
@@ -56,7 +56,7 @@ static void answer_created(struct call *call, heapd_space *space)
     heapd_space_close(space);
 }
 
-void guest_create_run(struct call *call)
+static void create_command(struct call *call)
 {
     heapd_space_options options = arg_space_options(call);
     heapd_space *space;
@@ -73,7 +73,7 @@ void guest_create_run(struct call *call)
         answer_created(call, space);
 }
 
-void guest_load_run(struct call *call)
+static void load_command(struct call *call)
 {
     heapd_space_options options = arg_space_options(call);
     const char *path = arg_text(call, "FILE");
@@ -92,7 +92,7 @@ void guest_load_run(struct call *call)
     image_deinit(&image);
 }
 
-void guest_destroy_run(struct call *call)
+static void destroy_command(struct call *call)
 {
     const char *name = arg_text(call, "SPACE");
     heapd_client *client = call_client(call);
@@ -102,7 +102,7 @@ void guest_destroy_run(struct call *call)
         call_check(call, heapd_space_destroy(client, name));
 }
 
-void guest_info_run(struct call *call)
+static void info_command(struct call *call)
 {
     heapd_space *space = call_space(call, HEAPD_READ_ONLY);
     struct answer *answer = call->answer;
@@ -151,7 +151,7 @@ static void answer_mapping(struct answer *answer, const heapd_mapping *mapping)
     answer_text(answer, "label", mapping->label);
 }
 
-void guest_maps_run(struct call *call)
+static void maps_command(struct call *call)
 {
     size_t count;
     const heapd_mapping *mappings = guest_mappings(call, call_space(call, HEAPD_READ_ONLY), &count);
@@ -167,7 +167,7 @@ void guest_maps_run(struct call *call)
     }
 }
 
-void guest_control_run(struct call *call)
+static void control_command(struct call *call)
 {
     uint32_t operation = arg_u32(call, "OP", 0);
     uint32_t address = arg_u32(call, "ADDR", 0);
@@ -185,7 +185,7 @@ void guest_control_run(struct call *call)
     answer_bool(call->answer, "unsupported", reply.unsupported);
 }
 
-void guest_query_run(struct call *call)
+static void query_command(struct call *call)
 {
     uint32_t address = arg_u32(call, "ADDR", 0);
     heapd_space *space = guest_space(call);
@@ -200,3 +200,51 @@ void guest_query_run(struct call *call)
     answer_number(call->answer, "state", region.state);
     answer_number(call->answer, "flags", region.flags);
 }
+
+static const struct command commands[] = {
+    {.name = "guest create",
+     .arguments = "SPACE [--profile NAME] [--text ADDR:SIZE] [--rodata ADDR:SIZE] "
+                  "[--data ADDR:SIZE] [--bss SIZE] [--stack SIZE] [--budget SIZE]",
+     .summary = "Make a space with a zero-filled image",
+     .details = "The space has no owner: it is charged to you, lasts until it is destroyed, and\n"
+                "any writer may drive it. Its heap has the same name, and goes with it.\n"
+                "The profiles are hle (the default), old3ds, new3ds and custom.",
+     .example = "guest create demo --text 0x100000:4K --data 0x08000000:4K",
+     .perform = create_command},
+    {.name = "guest load",
+     .arguments = "SPACE FILE [--profile NAME] [--budget SIZE]",
+     .summary = "Make a space from an ARM ELF file or an unencrypted NCCH",
+     .details = "As with 'guest create', the space has no owner.",
+     .example = "guest load demo game.cxi --profile old3ds",
+     .perform = load_command},
+    {.name = "guest destroy",
+     .arguments = "SPACE",
+     .summary = "End a space that has no owner",
+     .example = "guest destroy demo",
+     .perform = destroy_command},
+    {.name = "guest info",
+     .arguments = "SPACE",
+     .summary = "Show a space's owner, budget and counters",
+     .example = "guest info demo",
+     .perform = info_command},
+    {.name = "guest maps",
+     .arguments = "SPACE",
+     .summary = "List the mappings, as /proc/PID/maps does",
+     .details = "The third column is the offset in the heap, which aliases have in common.",
+     .example = "guest maps demo",
+     .perform = maps_command},
+    {.name = "guest control",
+     .arguments = "SPACE OP ADDR SOURCE SIZE PERM",
+     .summary = "Call ControlMemory as the guest would",
+     .details = "OP is 1 (free), 3 (allocate), 4 (map), 5 (unmap), 6 (protect) or 0x10003\n"
+                "(allocate linear memory). PERM is the sum of 1 (read) and 2 (write).\n"
+                "The command succeeds whenever the guest gets an answer, whatever its result.",
+     .example = "guest control demo 3 0 0 12K 3",
+     .perform = control_command},
+    {.name = "guest query",
+     .arguments = "SPACE ADDR",
+     .summary = "Call QueryMemory as the guest would",
+     .example = "guest query demo 0x08000000",
+     .perform = query_command},
+};
+COMMANDS_REGISTER(TOPIC_SPACES, commands)

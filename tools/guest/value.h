@@ -2,8 +2,10 @@
  * this takes the host to be little-endian, as the guest is. */
 #pragma once
 
-#include "tools/call.h"
-#include "tools/text.h"
+#include "tools/cli/call.h"
+#include "tools/cli/text.h"
+
+#define TYPE_HELP "TYPE is u8, u16, u32, u64, i8, i16, i32, i64, f32 or f64, little-endian."
 
 /* X(name, C type), for code that is needed once for each type. */
 #define VALUE_TYPES(X)                                                                             \

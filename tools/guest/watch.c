@@ -1,15 +1,15 @@
-/* `watch` and `freeze`: a batch at the end of each frame, until the command is stopped.
+/* `watch` and `freeze`: an access list at the end of each frame, until the command is stopped.
  *
- * Pointer chains are followed beforehand, and the batch expects each pointer to be unchanged. So no
+ * Pointer chains are followed beforehand, and the list expects each pointer to be unchanged. So no
  * value is read from, or written to, an object that the guest has moved in between. */
 #include "tools/guest/guest.h"
 
 #include <inttypes.h>
 #include <poll.h>
 
+#include "tools/cli/interrupt.h"
 #include "tools/guest/chain.h"
 #include "tools/guest/value.h"
-#include "tools/interrupt.h"
 
 enum {
     MAX_TARGETS = 64,
@@ -72,14 +72,14 @@ static int loop_try(struct loop *loop)
                        &loop->frame);
 }
 
-/* Runs the batch once. False when the command should end. */
+/* Submits the access list once. False when the command should end. */
 static bool loop_turn(struct loop *loop, struct call *call)
 {
     while (call_ok(call) && !interrupt_seen()) {
         uint64_t previous = loop->frame;
         int error = loop_try(loop);
 
-        /* While the guest is paused or has no owner, a batch does not wait. */
+        /* While the guest is paused or has no owner, an access list does not wait. */
         if (loop->frame == previous)
             poll(NULL, 0, IDLE_MS);
         if (error != HEAPD_E_TIMEOUT && error != HEAPD_E_MISMATCH && error != HEAPD_E_FAULT)
@@ -124,7 +124,7 @@ static void print_values(FILE *out, const struct loop *loop)
     fputc('\n', out);
 }
 
-void guest_watch_run(struct call *call)
+static void watch_command(struct call *call)
 {
     uint64_t count = arg_between(call, "--count", 1, UINT64_MAX, UINT64_MAX);
     struct loop loop;
@@ -145,7 +145,7 @@ void guest_watch_run(struct call *call)
     }
 }
 
-void guest_freeze_run(struct call *call)
+static void freeze_command(struct call *call)
 {
     struct loop loop;
     struct target *target = &loop.targets[0];
@@ -165,3 +165,22 @@ void guest_freeze_run(struct call *call)
     while (loop_turn(&loop, call))
         ;
 }
+
+static const struct command commands[] = {
+    {.name = "guest watch",
+     .arguments = "SPACE ADDR... [--type TYPE] [--count COUNT]",
+     .summary = "Print values, all from one frame, whenever they change",
+     .details = "It runs until it is stopped, or has printed COUNT times.\n" ADDRESS_HELP TYPE_HELP
+                "\nIt is u32 by default.",
+     .example = "guest watch game '[0x08000000]+0x44' 0x08000004",
+     .perform = watch_command,
+     .standalone = true},
+    {.name = "guest freeze",
+     .arguments = "SPACE ADDR VALUE [--type TYPE]",
+     .summary = "Write a value at the end of each frame, until stopped",
+     .details = ADDRESS_HELP "It is followed anew each time.\n" TYPE_HELP "\nIt is u32 by default.",
+     .example = "guest freeze game '[0x08000000]+0x44' 9999",
+     .perform = freeze_command,
+     .standalone = true},
+};
+COMMANDS_REGISTER(TOPIC_GUEST_MEMORY, commands)

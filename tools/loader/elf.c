@@ -50,7 +50,7 @@ static bool extent_add(struct image *image, struct extent *extent, const Elf32_P
     else if (address < extent->end)
         return image_refuse(image, "two %s segments overlap or are out of order at 0x%08x", name,
                             segment->p_vaddr);
-    else if (page > round_up_to_page(extent->end))
+    else if (page > round_up(extent->end, IMAGE_PAGE_SIZE))
         return image_refuse(image, "a second %s segment at 0x%08x does not adjoin the first", name,
                             segment->p_vaddr);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/loader/image.h"
+#include "util/arithmetic.h"
 
 #include <endian.h>
 #include <string.h>
@@ -29,9 +30,4 @@ static inline uint32_t load_le32(const uint8_t *bytes)
 
     memcpy(&value, bytes, sizeof value);
     return le32toh(value);
-}
-
-static inline uint64_t round_up_to_page(uint64_t size)
-{
-    return (size + IMAGE_PAGE_SIZE - 1) / IMAGE_PAGE_SIZE * IMAGE_PAGE_SIZE;
 }

@@ -1,18 +1,16 @@
-/* Writes the viewer's page: its markup and style, two elements of JSON, and its scripts.
+/* heapctl snapshot, and the viewer's page: markup and style, two elements of JSON, and scripts.
  *
  * #heap is schema 1 without its blocks, and with the heap's clients and spaces. #blocks is a flat
  * array of integers, which is a fraction of the size; model.js reads both.
  */
-#include "tools/viewer/page.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "tools/output.h"
-#include "tools/overview.h"
-#include "tools/text.h"
+#include "tools/cli/text.h"
+#include "tools/commands/overview.h"
+#include "tools/commands/snapshot.h"
 #include "util/identity.h"
 
 /* Defines `name` as the text of a file in this folder. */
@@ -147,7 +145,7 @@ static void blocks_print(FILE *out, const struct snapshot *snapshot)
                                    block->flags,    block->owner,     block->holders,
                                    block->alloc_id, block->ref >> 32};
 
-        for (size_t j = 0; j < sizeof(fields) / sizeof(*fields); j++) {
+        for (size_t j = 0; j < COUNT_OF(fields); j++) {
             if (i || j)
                 putc_unlocked(',', out);
             text_print_number(out, fields[j]);
@@ -156,10 +154,10 @@ static void blocks_print(FILE *out, const struct snapshot *snapshot)
     putc(']', out);
 }
 
-void page_write(struct call *call, const struct snapshot *snapshot, const char *path)
+static void page_write(struct call *call, const struct snapshot *snapshot, const char *path)
 {
     struct overview overview;
-    struct output output;
+    struct atomic_file output;
 
     if (!overview_take(call, &overview))
         return;
@@ -168,10 +166,10 @@ void page_write(struct call *call, const struct snapshot *snapshot, const char *
         call_refuse(call, HEAPD_E_NOT_FOUND, "the heap is no longer listed");
         return;
     }
-    if (!output_open(call, &output, path))
+    if (!call_open_file(call, &output, path))
         return;
 
-    FILE *out = output.file;
+    FILE *out = output.stream;
     fprintf(out, "%s<style>\n%s</style>\n", viewer_markup, viewer_style);
     fputs("<script type=\"application/json\" id=\"heap\">", out);
     heap_print(out, call, snapshot, &overview, heap);
@@ -179,6 +177,42 @@ void page_write(struct call *call, const struct snapshot *snapshot, const char *
     blocks_print(out, snapshot);
     fprintf(out, "</script>\n<script>\n'use strict';\n%s%s%s%s</script>\n</body>\n</html>\n",
             viewer_model, viewer_map, viewer_panels, viewer_main);
-    if (output_close(call, &output))
+    if (call_close_file(call, &output, path))
         answer_text(call->answer, "file", path);
 }
+
+/* People are shown a longer list of blocks only if they ask for it. */
+enum {
+    FEW_BLOCKS = 40
+};
+
+static void snapshot_command(struct call *call)
+{
+    struct snapshot snapshot;
+
+    if (!snapshot_take(call, &snapshot))
+        return;
+    if (arg_given(call, "--html")) {
+        page_write(call, &snapshot, arg_text(call, "--html"));
+        return;
+    }
+    snapshot_answer_summary(call->answer, &snapshot);
+    if (answer_is_json(call->answer) || arg_given(call, "--blocks") ||
+        snapshot.summary.block_count <= FEW_BLOCKS)
+        snapshot_answer_blocks(call->answer, &snapshot);
+    else
+        fputs("\nAdd --blocks to list the blocks, or --html FILE to see them.\n",
+              answer_prose(call->answer));
+}
+
+static const struct command commands[] = {
+    {.name = "snapshot",
+     .arguments = "HEAP [--html FILE] [--blocks]",
+     .summary = "Show a heap's layout and counters",
+     .details = "One consistent view, with no contents. With --json it lists every block.\n\n"
+                "  --html FILE  write a self-contained page with a map of the heap instead\n"
+                "  --blocks     list the blocks for people too, however many there are",
+     .example = "snapshot frames --html frames.html",
+     .perform = snapshot_command},
+};
+COMMANDS_REGISTER(TOPIC_INSPECTION, commands)

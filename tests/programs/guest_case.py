@@ -1,0 +1,52 @@
+"""Ways to run heapctl's guest commands in a test."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+
+from private_daemon import PATIENCE, DaemonCase
+
+ARM = os.path.join(os.environ["HEAPD_BUILD_DIR"], "arm")
+
+
+def command(*words):
+    return ["heapctl", "--json", "guest", *map(str, words)]
+
+
+class GuestTest(DaemonCase):
+    """The scratch folder is the current one, and one `heapctl batch` runs the test's commands."""
+
+    def setUp(self):
+        super().setUp()
+        self.enterContext(contextlib.chdir(self.folder))
+        self.batch = self.start("heapctl", "batch")
+
+    def tool(self, *words):
+        """Starts a command that runs until it is stopped. Returns it with its first answer."""
+        process = self.start(*command(*words))
+        answer = json.loads(process.stdout.readline())
+        self.assertTrue(answer["ok"], answer)
+        return process, answer
+
+    def stop(self, process):
+        process.send_signal(signal.SIGINT)
+        self.assertEqual(process.wait(PATIENCE), 0)
+
+    def answer(self, line):
+        print("guest", line, file=self.batch.stdin, flush=True)
+        return json.loads(self.batch.stdout.readline())
+
+    def ok(self, line):
+        answer = self.answer(line)
+        self.assertTrue(answer.pop("ok"), f"{line}: {answer}")
+        return answer
+
+    def fails(self, line, error, cause=""):
+        answer = self.answer(line)
+        self.assertEqual((answer["ok"], answer.get("error")), (False, error), f"{line}: {answer}")
+        self.assertIn(cause, answer["message"])
+
+    def prose(self, *words):
+        return subprocess.check_output(["heapctl", "guest", *words], text=True, timeout=PATIENCE)

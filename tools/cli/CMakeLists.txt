@@ -1,0 +1,1 @@
+heapd_add_layer(heapctl_cli heapd_static heapd_util)

@@ -1,0 +1,186 @@
+/* heapctl metrics: the daemon's accounts in Prometheus's text format. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "tools/cli/text.h"
+#include "tools/commands/overview.h"
+
+/* A uint64_t in each item of a listing. Names that end in _total are counters. */
+struct metric {
+    const char *name, *help;
+    size_t offset;
+};
+
+/* Metrics that share their labels. */
+struct family {
+    const char *prefix;
+    const struct metric *metrics; /* ends with one that has no name */
+    size_t item_size;
+    size_t usage_offset; /* of a heapd_usage in each item, or 0 if it has none */
+    void (*labels_print)(FILE *out, const void *item);
+};
+
+static void label_print(FILE *out, const char *key, const char *value)
+{
+    char printable[4 * HEAPD_NAME_SIZE + 1];
+
+    fprintf(out, "%s=\"", key);
+    for (const char *next = text_printable(value, printable, sizeof(printable)); *next; next++)
+        fprintf(out, *next == '"' || *next == '\\' ? "\\%c" : "%c", *next);
+    putc('"', out);
+}
+
+static void user_labels(FILE *out, const void *item)
+{
+    label_print(out, "user", user_name(((const heapd_user_info *)item)->uid));
+}
+
+static void heap_labels(FILE *out, const void *item)
+{
+    const heapd_heap_info *heap = item;
+
+    label_print(out, "user", user_name(heap->uid));
+    label_print(out, ",heap", heap->name);
+}
+
+static void client_labels(FILE *out, const void *item)
+{
+    const heapd_client_info *client = item;
+
+    label_print(out, "user", user_name(client->uid));
+    label_print(out, ",label", client->label);
+    fprintf(out, ",client=\"%u\",pid=\"%u\"", client->id, client->pid);
+}
+
+static void space_labels(FILE *out, const void *item)
+{
+    const heapd_space_info *space = item;
+
+    label_print(out, "user", user_name(space->uid));
+    label_print(out, ",space", space->name);
+}
+
+static const struct metric usage_metrics[] = {
+    {"charged_bytes", "Bytes that count toward quotas.", offsetof(heapd_usage, charged)},
+    {"held_bytes", "Bytes that readers have pinned.", offsetof(heapd_usage, held)},
+    {"orphaned_bytes", "Bytes left by clients that have ended.", offsetof(heapd_usage, orphaned)},
+    {"blocks", "Blocks that are charged.", offsetof(heapd_usage, blocks)},
+    {0},
+};
+
+static const struct metric user_metrics[] = {
+    {"cap_bytes", "The most that the user may have.", offsetof(heapd_user_info, cap)},
+    {"overhead_bytes", "What the daemon spends on the user.", offsetof(heapd_user_info, overhead)},
+    {"resident_bytes", "Memory in the user's heaps.", offsetof(heapd_user_info, resident)},
+    {0},
+};
+
+static const struct metric heap_metrics[] = {
+    {"reserved_bytes", "The heap's address space.", offsetof(heapd_heap_info, reserved)},
+    {"committed_bytes", "The extent that has blocks.", offsetof(heapd_heap_info, committed)},
+    {"resident_bytes", "Memory in the heap.", offsetof(heapd_heap_info, resident)},
+    {0},
+};
+
+static const struct metric client_metrics[] = {
+    {"quota_bytes", "The most that the client may have.", offsetof(heapd_client_info, quota)},
+    {"requests_total", "Requests that it made.", offsetof(heapd_client_info, requests)},
+    {"refusals_total", "Requests that were refused.", offsetof(heapd_client_info, refusals)},
+    {0},
+};
+
+static const struct metric space_metrics[] = {
+    {"limit_bytes", "The guest's budget.", offsetof(heapd_space_info, limit)},
+    {"used_bytes", "What the guest uses of its budget.", offsetof(heapd_space_info, used)},
+    {"requests_total", "The guest's memory calls.", offsetof(heapd_space_info, requests)},
+    {"failures_total", "Those of its calls that failed.", offsetof(heapd_space_info, failures)},
+    {"frames_total", "Frames that the emulator has ended.", offsetof(heapd_space_info, frame)},
+    {0},
+};
+
+static const struct family users = {"heapd_user_", user_metrics, sizeof(heapd_user_info),
+                                    offsetof(heapd_user_info, usage), user_labels};
+static const struct family heaps = {"heapd_heap_", heap_metrics, sizeof(heapd_heap_info),
+                                    offsetof(heapd_heap_info, usage), heap_labels};
+static const struct family clients = {"heapd_client_", client_metrics, sizeof(heapd_client_info),
+                                      offsetof(heapd_client_info, usage), client_labels};
+static const struct family spaces = {"heapd_space_", space_metrics, sizeof(heapd_space_info), 0,
+                                     space_labels};
+
+static void heading_print(FILE *out, const char *prefix, const char *name, const char *help)
+{
+    fprintf(out, "# HELP %s%s %s\n# TYPE %s%s %s\n", prefix, name, help, prefix, name,
+            strstr(name, "_total") ? "counter" : "gauge");
+}
+
+/* The metric's offset counts from `base` in each item. */
+static void metric_print(FILE *out, const struct family *family, const struct metric *metric,
+                         size_t base, const char *items, size_t count)
+{
+    heading_print(out, family->prefix, metric->name, metric->help);
+    for (const char *item = items; count--; item += family->item_size) {
+        fprintf(out, "%s%s{", family->prefix, metric->name);
+        family->labels_print(out, item);
+        fprintf(out, "} %" PRIu64 "\n", *(const uint64_t *)(item + base + metric->offset));
+    }
+}
+
+static void family_print(FILE *out, const struct family *family, const void *items, size_t count)
+{
+    if (!count)
+        return;
+    for (const struct metric *metric = family->metrics; metric->name; metric++)
+        metric_print(out, family, metric, 0, items, count);
+    for (const struct metric *metric = usage_metrics; family->usage_offset && metric->name;
+         metric++)
+        metric_print(out, family, metric, family->usage_offset, items, count);
+}
+
+static void total_print(FILE *out, const char *name, const char *help, double value)
+{
+    heading_print(out, "heapd_", name, help);
+    fprintf(out, "heapd_%s %.15g\n", name, value);
+}
+
+static void metrics_print(FILE *out, const struct overview *overview, bool with_clients)
+{
+    const heapd_status *status = &overview->status;
+    const heapd_listing *listing = overview->listing;
+
+    heading_print(out, "heapd_", "build_info", "The daemon's version.");
+    label_print(out, "heapd_build_info{version", status->version);
+    fputs("} 1\n", out);
+    total_print(out, "uptime_seconds", "Since it started.", (double)status->uptime_ms / 1e3);
+    total_print(out, "cpu_seconds_total", "Its processor time.", (double)status->cpu_us / 1e6);
+    total_print(out, "requests_total", "Requests of all clients.", (double)status->requests);
+    total_print(out, "refusals_total", "Requests that were refused.", (double)status->refusals);
+    total_print(out, "cap_bytes", "The most that all users may have.", (double)status->total_cap);
+    total_print(out, "clients", "Clients that are connected.",
+                (double)overview_connected(overview));
+    family_print(out, &users, listing->users, listing->user_count);
+    family_print(out, &heaps, listing->heaps, listing->heap_count);
+    family_print(out, &spaces, overview->spaces, overview->space_count);
+    if (with_clients)
+        family_print(out, &clients, listing->clients, listing->client_count);
+}
+
+static void metrics_command(struct call *call)
+{
+    struct overview overview;
+
+    if (call->session->json)
+        call_misuse(call, "metrics are not JSON; 'usage' has the same figures");
+    if (overview_take(call, &overview))
+        metrics_print(answer_prose(call->answer), &overview, arg_given(call, "--clients"));
+}
+
+static const struct command commands[] = {
+    {.name = "metrics",
+     .arguments = "[--clients]",
+     .summary = "Print the accounts in Prometheus's text format",
+     .details = "  --clients  add series for each client, of which there may be many",
+     .example = "metrics > heapd.prom",
+     .perform = metrics_command,
+     .standalone = true},
+};
+COMMANDS_REGISTER(TOPIC_DAEMON, commands)
