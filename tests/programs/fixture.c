@@ -14,11 +14,3 @@ void fixture_teardown(void)
     heapd_disconnect(client);
     server_stop();
 }
-
-heapd_snapshot_block *take_snapshot(heapd_heap *heap, heapd_snapshot_summary *summary)
-{
-    struct layout layout = layout_of(heap);
-
-    *summary = layout.summary;
-    return layout.blocks;
-}

@@ -49,8 +49,8 @@ static heapd_space *attach(const char *name, heapd_space_info *info)
 {
     heapd_space *space;
 
-    assert_ok(heapd_space_attach(client, name, HEAPD_READ_ONLY, &space));
-    assert_ok(heapd_space_get_info(space, info));
+    OK(heapd_space_attach(client, name, HEAPD_READ_ONLY, &space));
+    OK(heapd_space_get_info(space, info));
     return space;
 }
 
@@ -83,7 +83,7 @@ TEST_LOOP(the_reference_program_gets_its_14_answers, COUNT_OF(reference_files))
     ck_assert_uint_eq(info.used, 36 << 10);
     ck_assert_uint_eq(info.requests, 14);
     ck_assert_uint_eq(info.failures, 0);
-    assert_ok(heapd_read(space, 0x08000000, data, sizeof data));
+    OK(heapd_read(space, 0x08000000, data, sizeof data));
     ck_assert_mem_eq(data, expected, sizeof data);
 }
 
@@ -94,8 +94,8 @@ static void assert_same_memory(heapd_space *left, heapd_space *right)
     size_t count;
     size_t their_count;
 
-    assert_ok(heapd_space_maps(left, &ours, &count));
-    assert_ok(heapd_space_maps(right, &theirs, &their_count));
+    OK(heapd_space_maps(left, &ours, &count));
+    OK(heapd_space_maps(right, &theirs, &their_count));
     ck_assert_uint_gt(count, 0);
     ck_assert_uint_eq(count, their_count);
     for (size_t i = 0; i < count; i++) {
@@ -220,7 +220,7 @@ TEST(the_game_outlives_the_daemon)
 {
     program = program_start(STRINGS(TEST_BIN_DIR "/emulator", ARM "game.elf"), NULL);
     WAIT_UNTIL(strstr(program_output(&program), "health"));
-    test_daemon_kill(fixture_daemon);
+    test_daemon_kill(server);
 
     size_t before = strlen(program_output(&program));
     WAIT_UNTIL(strlen(program_output(&program)) > before + 200);
@@ -232,21 +232,21 @@ TEST(tools_see_and_change_the_tiny_machine_through_either_mirror)
 
     program = program_start(STRINGS(TEST_BIN_DIR "/tiny"), NULL);
     WAIT_UNTIL(strstr(program_output(&program), "count 1\n"));
-    assert_ok(heapd_space_attach(client, "tiny", 0, &space));
+    OK(heapd_space_attach(client, "tiny", 0, &space));
 
     uint32_t seen = 0;
     uint32_t million = 1000000;
     heapd_access accesses[] = {{HEAPD_ACCESS_READ, 0x20000010, 4, &seen},
                                {HEAPD_ACCESS_WRITE, 0xa0000010, 4, &million}};
     uint64_t frame;
-    assert_ok(heapd_batch(space, accesses, COUNT_OF(accesses), -1, &frame));
+    OK(heapd_batch(space, accesses, COUNT_OF(accesses), -1, &frame));
     ck_assert_uint_eq(seen, frame);
     WAIT_UNTIL(strstr(program_output(&program), "count 1000001\n"));
 }
 
 TEST(the_tiny_machine_runs_without_a_daemon)
 {
-    test_daemon_stop(fixture_daemon);
+    test_daemon_stop(server);
     run(STRINGS(TEST_BIN_DIR "/tiny", "3"), 0);
     ck_assert_str_eq(program.out, "count 1\ncount 2\ncount 3\n");
     assert_has(program.err, "using private memory");

@@ -51,19 +51,20 @@ static void wait_for_progress(size_t player, size_t frames)
 /* Also requires that every block has someone who will free it. */
 static bool heap_is_within(uint64_t frames, uint64_t block_count)
 {
-    heapd_snapshot_summary summary;
-    heapd_snapshot_block *blocks = take_snapshot(heap, &summary);
+    struct layout layout = layout_of(heap);
+    heapd_snapshot_block *blocks = layout.blocks;
 
-    for (size_t i = 0; i < summary.block_count; i++)
+    for (size_t i = 0; i < layout.summary.block_count; i++)
         ck_assert(!(blocks[i].flags & HEAPD_BLOCK_ORPHAN));
     free(blocks);
-    return summary.requested_bytes / FRAME_SIZE <= frames && summary.live_blocks <= block_count;
+    return layout.summary.requested_bytes / FRAME_SIZE <= frames &&
+           layout.summary.live_blocks <= block_count;
 }
 
 static void setup(void)
 {
     fixture_setup();
-    assert_ok(heapd_open(client, "frames", HEAPD_CREATE, NULL, &heap));
+    OK(heapd_open(client, "frames", HEAPD_CREATE, NULL, &heap));
     for (size_t player = 0; player < PLAYERS; player++)
         start(player);
 }
@@ -74,7 +75,7 @@ static void teardown(void)
     for (size_t player = 0; player < PLAYERS; player++)
         kill_player(player);
     WAIT_UNTIL(heap_is_within(2, 3));
-    assert_ok(heapd_validate(heap));
+    OK(heapd_validate(heap));
     fixture_teardown();
 }
 

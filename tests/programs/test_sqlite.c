@@ -72,7 +72,7 @@ static int print_row(void *out, int count, char **values, char **names)
 
 static char *results_path(int variant, bool shared)
 {
-    return text_format("%s/results-%d-%d", fixture_daemon->folder, variant, shared);
+    return text_format("%s/results-%d-%d", server->folder, variant, shared);
 }
 
 static void run_workload(int variant, bool shared)
@@ -112,7 +112,10 @@ static bool has_ended(pid_t pid)
 /* Returns the number of live blocks, in a snapshot that must agree with itself. */
 static uint64_t check_snapshot(heapd_snapshot_summary *summary)
 {
-    heapd_snapshot_block *blocks = take_snapshot(heap, summary);
+    struct layout layout = layout_of(heap);
+    heapd_snapshot_block *blocks = layout.blocks;
+
+    *summary = layout.summary;
     uint64_t end = summary->metadata_size;
     uint64_t live = 0;
 
@@ -142,7 +145,7 @@ TEST(sqlite_gives_the_same_results_as_under_malloc)
 {
     heapd_snapshot_summary summary;
 
-    assert_ok(heapd_open(client, "sql", HEAPD_CREATE, NULL, &heap));
+    OK(heapd_open(client, "sql", HEAPD_CREATE, NULL, &heap));
     pid_t workers[] = {start_workload(0, true), start_workload(1, true)};
     while (!has_ended(workers[0]) || !has_ended(workers[1])) {
         check_snapshot(&summary);
@@ -160,5 +163,5 @@ TEST(sqlite_gives_the_same_results_as_under_malloc)
     }
     WAIT_UNTIL(check_snapshot(&summary) == 0);
     ck_assert_uint_gt(summary.total_allocs, 100000);
-    assert_ok(heapd_validate(heap));
+    OK(heapd_validate(heap));
 }

@@ -76,11 +76,11 @@ class DaemonCase(Case):
 
     def setUp(self):
         super().setUp()
-        log = self.enterContext(tempfile.TemporaryFile("w+"))
+        self.log = self.enterContext(tempfile.TemporaryFile("w+"))
         (self.folder / "heapd.conf").write_text(self.CONFIG)
         self.daemon = self.start("heapd", "--socket", self.socket_path, "--config", "heapd.conf",
-                                 stderr=log)
-        self.addCleanup(self.stop_daemon, log)
+                                 stderr=self.log)
+        self.addCleanup(self.stop_daemon)
         wait_until(self.daemon_listens)
 
     def daemon_listens(self):
@@ -88,11 +88,11 @@ class DaemonCase(Case):
         with socket.socket(socket.AF_UNIX) as probe:
             return probe.connect_ex(self.socket_path) == 0
 
-    def stop_daemon(self, log):
+    def stop_daemon(self):
         self.daemon.terminate()
         status = self.daemon.wait(PATIENCE)
-        log.seek(0)
-        self.assertEqual(status, 0, log.read())
+        self.log.seek(0)
+        self.assertEqual(status, 0, self.log.read())
 
     def tenant(self, heap, label, blocks, *name):
         """Starts a client that keeps blocks; tenant.c says more."""
