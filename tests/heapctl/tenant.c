@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 
     if (argc < 4)
         errx(EXIT_FAILURE, "usage: heapctl_tenant HEAP LABEL BLOCKS [NAME]");
-    heapd_client_options options = {sizeof(options), argv[2], 0};
+    heapd_client_options options = {.struct_size = sizeof(options), .label = argv[2], .quota = 0};
     require(!heapd_connect(NULL, &options, &client));
     require(!heapd_open(client, argv[1], HEAPD_CREATE, NULL, &heap));
     for (long left = strtol(argv[3], NULL, 10); left > 0; left--)

@@ -134,7 +134,8 @@ static void client_act(struct worker *worker, struct client *client)
 static int client_prepare(struct client *client)
 {
     const struct plan *plan = client->actor.plan;
-    heapd_client_options options = {sizeof(options), PLAN_LABEL, plan->quota};
+    heapd_client_options options = {
+        .struct_size = sizeof(options), .label = PLAN_LABEL, .quota = plan->quota};
     char space[HEAPD_NAME_SIZE];
     int error = heapd_connect(plan->socket_path, &options, &client->connection);
 

@@ -27,7 +27,8 @@ void session_deinit(struct session *session)
 
 int session_client(struct session *session, heapd_client **client)
 {
-    heapd_client_options options = {sizeof(options), "heapctl", session->quota};
+    heapd_client_options options = {
+        .struct_size = sizeof(options), .label = "heapctl", .quota = session->quota};
     int result = 0;
 
     if (!session->client)
