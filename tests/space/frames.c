@@ -190,27 +190,26 @@ TEST(a_tool_that_is_stopped_in_a_batch_holds_nobody_up)
 
 TEST(an_idle_frame_point_makes_no_system_call)
 {
-    heapd_space *space = space_create(emulator, "game", HEAPD_PROFILE_HLE, 0);
-    heapd_space *seen = space_attach("game", 0);
-
-    ck_assert_int_eq(heapd_wait_frame(seen, 0, NULL), HEAPD_E_TIMEOUT);
-    OK(heapd_frame(space));
-
-    /* In strict mode, any call but read, write and exit is fatal. A child has no connection, so a
-     * request would show as an error. */
     int errors = 0;
     int ends[2];
     REQUIRE(pipe(ends) == 0);
     pid_t pid = process_fork();
     if (pid == 0) {
+        heapd_space *space = space_create(client_new(), "game", HEAPD_PROFILE_HLE, 0);
+        heapd_space *seen = NULL;
+
+        OK(heapd_space_attach(client_new(), "game", 0, &seen));
+        EXPECT(heapd_wait_frame(seen, 0, NULL), HEAPD_E_TIMEOUT);
+        OK(heapd_frame(space));
+        /* In strict mode, any call but read, write and exit is fatal. */
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
         for (int i = 0; i < 100; i++)
             errors += heapd_frame(space) != 0;
+        errors += info_of(seen).frame != 101;
         syscall(SYS_write, ends[1], &errors, sizeof(errors));
         syscall(SYS_exit, 0);
     }
     close(ends[1]);
     ck_assert(read(ends[0], &errors, sizeof(errors)) == sizeof(errors) && errors == 0);
-    ck_assert_uint_eq(info_of(seen).frame, 101);
     process_kill(pid);
 }
