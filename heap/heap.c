@@ -4,9 +4,6 @@
  */
 #include "heap/block.h"
 
-static_assert(sizeof(struct block) == 48, "records are part of the kept format");
-static_assert(sizeof(struct heap_header) == 1280, "the header is part of the kept format");
-
 static uint64_t max_records(uint64_t reserved)
 {
     return reserved / HEAP_MIN_BLOCK + 4;

@@ -1,4 +1,4 @@
-/* Framing, and the envelope that requests and replies share: an id and one body.
+/* Requests and replies have the same shape: an id and one body.
  *
  * protobuf-c visits every member of a oneof to pack or unpack it, which would cost more than the
  * work that most requests ask for. So the envelope's two fields are coded here, and protobuf-c
@@ -101,7 +101,7 @@ bool envelope_put(struct buffer *buffer, const ProtobufCMessage *message)
 }
 
 enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
-                                   ProtobufCBinaryData *frame)
+                                   ProtobufCBinaryData *packed)
 {
     uint32_t length;
 
@@ -114,7 +114,7 @@ enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
     if (buffer_length(buffer) - ENVELOPE_PREFIX < length)
         return ENVELOPE_PARTIAL;
 
-    *frame = (ProtobufCBinaryData){length, buffer->data + buffer->start + ENVELOPE_PREFIX};
+    *packed = (ProtobufCBinaryData){length, buffer->data + buffer->start + ENVELOPE_PREFIX};
     buffer->start += ENVELOPE_PREFIX + length;
     return ENVELOPE_READY;
 }
@@ -148,7 +148,7 @@ static inline bool field_take(ProtobufCBinaryData *in, uint64_t *key, uint64_t *
     return true;
 }
 
-bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *message)
+bool envelope_decode(ProtobufCBinaryData packed, struct arena *arena, ProtobufCMessage *message)
 {
     struct envelope *envelope = (struct envelope *)message;
     const ProtobufCFieldDescriptor *body_field = NULL;
@@ -156,12 +156,12 @@ bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMe
 
     arena->used = 0;
     arena->exhausted = false;
-    while (frame.len > 0) {
+    while (packed.len > 0) {
         ProtobufCBinaryData bytes = {0};
         uint64_t key;
         uint64_t value;
 
-        if (!field_take(&frame, &key, &value, &bytes))
+        if (!field_take(&packed, &key, &value, &bytes))
             return false;
         if (key == (ID_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_VARINT))
             envelope->id = value;

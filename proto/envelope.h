@@ -1,4 +1,4 @@
-/* Framing: each message is preceded by its length, a little-endian u32. */
+/* An envelope is a Request or a Reply on the socket, after its length as a little-endian u32. */
 #pragma once
 
 #include "heapd.pb-c.h"
@@ -74,14 +74,14 @@ enum envelope_status {
     ENVELOPE_TOO_LARGE
 };
 
-/* Takes the next whole frame. Its bytes stay valid until the buffer is written to. */
+/* Takes the next whole envelope. Its bytes stay valid until the buffer is written to. */
 enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
-                                   ProtobufCBinaryData *frame);
+                                   ProtobufCBinaryData *packed);
 
 /* Empties the arena and decodes into it. `envelope` is an initialised Heapd__Request or
- * Heapd__Reply; its body stays unset if it is of an unknown kind. False if the frame is malformed,
+ * Heapd__Reply; its body stays unset if it is of an unknown kind. False if it is malformed,
  * or too large for the arena. */
-bool envelope_decode(ProtobufCBinaryData frame, struct arena *arena, ProtobufCMessage *envelope);
+bool envelope_decode(ProtobufCBinaryData packed, struct arena *arena, ProtobufCMessage *envelope);
 
 /* Sends what the socket will take, with a descriptor unless that is -1. As send(2). */
 ssize_t buffer_send(struct buffer *buffer, int socket, int descriptor, int flags);

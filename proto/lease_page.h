@@ -18,7 +18,6 @@
  */
 #pragma once
 
-#include <assert.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -60,9 +59,6 @@ struct lease_page {
     _Atomic uint64_t queue[LEASE_QUEUE]; /* refs to free */
     _Atomic uint64_t words[];            /* word 0 is never used */
 };
-
-static_assert(sizeof(struct lease_page) == 192 + 64 * LEASE_THREADS + 8 * LEASE_QUEUE,
-              "the layout is part of the protocol");
 
 static inline uint64_t word_make(uint32_t generation, uint64_t requested, enum word_state state)
 {

@@ -28,12 +28,12 @@ struct space_job {
     uint32_t kind;  /* a JobKind */
     uint32_t stage; /* the daemon's own */
     uint32_t error, fault;
-    uint32_t count; /* of a batch's accesses, or of the frames left to step */
-    uint32_t size;  /* of a batch's bytes */
+    uint32_t count; /* of an access list's accesses, or of the frames left to step */
+    uint32_t size;  /* of an access list's bytes */
     uint64_t frame;
 };
 
-struct space_batch {
+struct space_access_list {
     struct space_access {
         uint32_t kind, address, size;
     } accesses[SPACE_MAX_ACCESSES];
@@ -79,7 +79,7 @@ struct space_file {
     uint32_t tickets, most_jobs, most_fragments;
     struct space_staged staged;
     struct space_job jobs[SPACE_JOBS];
-    struct space_batch batches[SPACE_JOBS];
+    struct space_access_list access_lists[SPACE_JOBS];
 };
 
 struct space_exchange {
@@ -91,22 +91,13 @@ struct space_exchange {
     _Atomic uint32_t registers[SPACE_REGISTERS];
     _Alignas(GUEST_PAGE_SIZE) unsigned char blob[SPACE_MAX_BLOB_SIZE];
 
-    /* For whoever has frozen the space. */
+    /* For whoever has halted the space. */
     unsigned char staged_state[SPACE_MAX_STATE_SIZE];
     unsigned char staged_blob[SPACE_MAX_BLOB_SIZE];
     _Atomic uint32_t staged_numbers[GUEST_PAGES]; /* the backing page of each staged page */
     unsigned char staged_pages[][GUEST_PAGE_SIZE];
 };
 
-/* docs/guests.md gives these. */
-_Static_assert(offsetof(struct space_file, signal) == 8, "documented layout");
-_Static_assert(offsetof(struct space_file, extent_offset) == 40, "documented layout");
-_Static_assert(offsetof(struct space_file, tenure.ended) == 77, "documented layout");
-_Static_assert(sizeof(struct guest_fragment) == 48, "documented layout");
-_Static_assert(offsetof(struct space_file, guest) == 16600, "documented layout");
-_Static_assert(offsetof(struct guest_record, copies) == 8256, "documented layout");
-_Static_assert(offsetof(struct guest, map) == 3484, "documented layout");
-_Static_assert(sizeof(struct guest) == 535968, "documented layout");
 _Static_assert(offsetof(struct guest, map.ends) <= SPACE_MAX_STATE_SIZE, "any state can be staged");
 
 /* The size of the extent that a space needs. */

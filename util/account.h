@@ -1,6 +1,7 @@
 /* Accounts form a tree, so that one charge shows in the totals of everyone above its payer. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 struct account {
@@ -20,4 +21,29 @@ static inline void account_charge(struct account *account, uint64_t bytes, uint6
 static inline void account_refund(struct account *account, uint64_t bytes, uint64_t blocks)
 {
     account_charge(account, -bytes, -blocks);
+}
+
+/* What one object has put on an account. It remembers the amounts, so that ending it refunds
+ * exactly those. Zero is no charge. */
+struct charge {
+    struct account *account;
+    uint64_t bytes, blocks;
+};
+
+/* Replaces whatever the charge was. `account` may be NULL. */
+static inline void charge_set(struct charge *charge, struct account *account, uint64_t bytes,
+                              uint64_t blocks)
+{
+    account_refund(charge->account, charge->bytes, charge->blocks);
+    *charge = (struct charge){account, bytes, blocks};
+    account_charge(account, bytes, blocks);
+}
+
+/* Refunds a charge, or a struct of nothing but charges. */
+#define CHARGES_END(charges) charges_end(&(charges), sizeof(charges))
+
+static inline void charges_end(void *charges, size_t size)
+{
+    for (size_t i = 0; i < size / sizeof(struct charge); i++)
+        charge_set((struct charge *)charges + i, NULL, 0, 0);
 }

@@ -1,5 +1,5 @@
 /* The configuration file, and the quotas that follow from it. */
-#include "daemon/config.h"
+#include "daemon/base/config.h"
 
 #include <stdio.h>
 #include <stdlib.h>

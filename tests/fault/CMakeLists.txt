@@ -3,7 +3,7 @@ file(STRINGS inject.c wraps REGEX "^WRAP\\(")
 list(TRANSFORM wraps REPLACE "^WRAP\\(([a-z0-9_]+),.*" "LINKER:--wrap=\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inject.c)
 
-add_executable(faulty_heapd ${PROJECT_SOURCE_DIR}/daemon/main.c inject.c)
+add_executable(faulty_heapd ${PROJECT_SOURCE_DIR}/daemon/server/main.c inject.c)
 target_compile_definitions(faulty_heapd PRIVATE IS_DAEMON=1)
 target_link_libraries(faulty_heapd PRIVATE heapd_daemon test_support)
 target_link_options(faulty_heapd PRIVATE ${wraps} LINKER:--wrap=envelope_put)

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <syslog.h>
 
-#include "daemon/attachment.h"
-#include "daemon/connection.h"
-#include "daemon/service.h"
+#include "daemon/model/attachment.h"
+#include "daemon/server/connection.h"
+#include "daemon/server/service.h"
 #include "heap/inspect.h"
 #include "tests/support/support.h"
 
@@ -58,25 +58,25 @@ static void client_check(const struct client *client)
 
 void embedded_check(void)
 {
-    const struct region *region;
+    const struct hosted_heap *hosted;
     const struct client *client;
 
     assert(state_is_clean());
-    table_for_each (region, &regions)
-        assert(heap_validate(&region->heap, NULL) != HEAP_CORRUPT);
+    table_for_each (hosted, &hosted_heaps)
+        assert(heap_validate(&hosted->heap, NULL) != HEAP_CORRUPT);
     table_for_each (client, &clients)
         client_check(client);
 }
 
 static bool embedded_is_empty(void)
 {
-    struct region *region;
+    struct hosted_heap *hosted;
 
     embedded_pump();
-    table_for_each (region, &regions)
-        region_unlink(region);
+    table_for_each (hosted, &hosted_heaps)
+        hosted_heap_unlink(hosted);
     state_commit();
-    return !table_next(&regions, NULL) && !table_next(&clients, NULL) &&
+    return !table_next(&hosted_heaps, NULL) && !table_next(&clients, NULL) &&
            everyone.overhead.bytes == 0;
 }
 

@@ -1,0 +1,1 @@
+heapd_add_layer(daemon_base heapd_proto PkgConfig::DAEMON_LIBRARIES)

@@ -1,0 +1,149 @@
+#include "daemon/model/allocation.h"
+
+#include "daemon/model/hold.h"
+#include "daemon/model/lease/free_queue.h"
+#include "daemon/model/lease/recall.h"
+#include "daemon/model/quota.h"
+#include "util/size.h"
+
+#include <inttypes.h>
+
+/* Copying more in the loop would stall the other clients. */
+enum {
+    MAX_MOVE = 32 << 20
+};
+
+static void leases_recall_heap(struct hosted_heap *hosted)
+{
+    const struct attachment *attachment;
+
+    leases_drain_heap(hosted);
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap)
+        if (attachment->lease)
+            lease_recall(attachment->lease, UINT64_MAX);
+}
+
+/* For a size that is merely huge, the quota is the more useful reason. */
+static bool size_refuse(struct attachment *attachment, heap_status status, uint64_t size)
+{
+    if (status == HEAP_OVERFLOW && size <= INT64_MAX / 2 && !quota_admit(attachment->client, size))
+        return false;
+    return refuse_heap_status(attachment->hosted, status, size);
+}
+
+static bool block_admit(struct attachment *attachment, const struct heap_request *wanted)
+{
+    uint64_t total = 0;
+    heap_status status =
+        heap_measure(&attachment->hosted->heap, wanted->size, wanted->alignment, &total);
+
+    return status == HEAP_OK ? quota_admit(attachment->client, total)
+                             : size_refuse(attachment, status, wanted->size);
+}
+
+struct block *block_new(struct attachment *attachment, struct heap_request *wanted)
+{
+    struct hosted_heap *hosted = attachment->hosted;
+    struct block *block = NULL;
+
+    if (!block_admit(attachment, wanted))
+        return NULL;
+    wanted->owner = attachment_id(attachment);
+    wanted->max_size = quota_room(attachment->client);
+    if (heap_allocate(&hosted->heap, wanted, &block) == HEAP_OK)
+        return block;
+
+    leases_recall_heap(hosted);
+    if (heap_allocate(&hosted->heap, wanted, &block) != HEAP_OK)
+        refuse_heap_status(hosted, HEAP_FULL, wanted->size);
+    return block;
+}
+
+struct block *block_new_extent(struct hosted_heap *hosted, uint64_t size)
+{
+    struct block *extent = NULL;
+
+    if (heap_allocate_extent(&hosted->heap, size, &extent) == HEAP_OK)
+        return extent;
+
+    leases_recall_heap(hosted);
+    if (heap_allocate_extent(&hosted->heap, size, &extent) != HEAP_OK)
+        refuse_heap_status(hosted, HEAP_FULL, size);
+    return extent;
+}
+
+struct block *target_find_to_resize(struct attachment *attachment, struct target target)
+{
+    struct block *block = target_find_to_change(attachment, target);
+
+    if (!block || !block->first_hold)
+        return block;
+    refuse(HEAPD__ERROR__HELD,
+           "the block at offset %" PRIu64 " is held, so it cannot be reallocated",
+           block_offset(block));
+    return NULL;
+}
+
+/* Whoever grows a block takes it over, and pays for all of it. */
+static bool block_resize(struct attachment *attachment, struct block *block, uint64_t size)
+{
+    struct heap *heap = &attachment->hosted->heap;
+    struct attachment *owner = attachment_of(block);
+    uint64_t paid = owner->client == attachment->client ? block_size(block) : 0;
+
+    if (heap_resize(heap, block, size, block_size(block)))
+        return true;
+    if (!heap_resize(heap, block, size, paid + quota_room(attachment->client)))
+        return false;
+    heap_set_owner(heap, block, attachment_id(attachment));
+    attachment_settle(owner);
+    return true;
+}
+
+/* Making room drains the queued frees, which might free this very block, so it is found again. */
+static struct block *block_move(struct attachment *attachment, struct block *block, uint64_t size)
+{
+    struct target target = {.ref = block_ref(block)};
+    struct heap_request wanted = {.size = size, .flags = block->flags};
+
+    if (block->requested > MAX_MOVE) {
+        refuse(HEAPD__ERROR__LIMIT, "the daemon moves at most %s; allocate and copy instead",
+               size_format(MAX_MOVE).text);
+        return NULL;
+    }
+
+    struct block *moved = block_new(attachment, &wanted);
+    if (!moved)
+        return NULL;
+    block = target_find_to_resize(attachment, target);
+    if (block)
+        heap_copy(&attachment->hosted->heap, moved, block);
+    block_free(attachment->hosted, block ? block : moved);
+    return block ? moved : NULL;
+}
+
+struct block *block_reallocate(struct attachment *attachment, struct block *block, uint64_t size,
+                               bool in_place)
+{
+    struct target target = {.ref = block_ref(block)};
+
+    if (size > HEAP_MAX_REQUEST) {
+        size_refuse(attachment, HEAP_OVERFLOW, size);
+        return NULL;
+    }
+    if (size > block_size(block) + quota_room(attachment->client)) {
+        quota_make_room(attachment->client, size_for_request(size, true) - block_size(block));
+        block = target_find_to_resize(attachment, target);
+    }
+    /* A shared block stays shared when it moves, which a client could not do in one step. */
+    if (!block || block_resize(attachment, block, size) ||
+        (in_place && !(block->flags & BLOCK_SHARED)))
+        return block;
+    return block_move(attachment, block, size);
+}
+
+struct block *block_hold(struct attachment *attachment, struct block *block)
+{
+    block = hold_find(attachment, block) ? block : quota_admit_hold(attachment, block);
+    return block && hold_take(attachment, block) ? block : NULL;
+}

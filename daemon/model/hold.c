@@ -1,0 +1,141 @@
+/* One row for each attachment that holds a block, chained from the block's record. */
+#include "daemon/model/hold.h"
+
+#include "daemon/model/block.h"
+
+struct hold {
+    struct kept_hold *kept;
+    struct attachment *attachment;
+    uint32_t next; /* of the block */
+    LIST_ENTRY(hold) link;
+    struct {
+        struct charge record, held;
+        struct charge liability; /* a pledge, which becomes a debt when the block is freed */
+    } charges;
+};
+
+static struct table holds = TABLE_INIT(TABLE_HOLDS, struct kept_hold, struct hold);
+
+static struct hold *hold_at(uint32_t index)
+{
+    return index ? (struct hold *)holds.live + index : NULL;
+}
+
+struct hold *hold_find(const struct attachment *attachment, const struct block *block)
+{
+    struct hold *hold = hold_at(block->first_hold);
+
+    while (hold && hold->attachment != attachment)
+        hold = hold_at(hold->next);
+    return hold;
+}
+
+uint32_t holds_count(const struct block *block)
+{
+    uint32_t count = 0;
+
+    for (const struct hold *hold = hold_at(block->first_hold); hold; hold = hold_at(hold->next))
+        count++;
+    return count;
+}
+
+uint64_t hold_pledge(const struct attachment *attachment, const struct block *block)
+{
+    const struct attachment *owner = attachment_of(block);
+
+    return owner && owner->client != attachment->client ? block_size(block) : 0;
+}
+
+static void hold_charge(struct hold *hold, const struct block *block)
+{
+    struct attachment *attachment = hold->attachment;
+
+    if (block->flags & BLOCK_FREED)
+        charge_set(&hold->charges.liability, &attachment->debts, block_size(block), 1);
+    else
+        charge_set(&hold->charges.liability, &attachment->client->pledged,
+                   hold_pledge(attachment, block), 0);
+}
+
+static void hold_link(struct hold *hold)
+{
+    struct attachment *attachment = table_find(&attachments, hold->kept->attachment);
+    struct block *block = heap_block(&attachment->hosted->heap, hold->kept->block);
+
+    hold->attachment = attachment;
+    hold->next = block->first_hold;
+    block->first_hold = table_index(&holds, hold);
+    LIST_INSERT_HEAD(&attachment->holds, hold, link);
+    user_add(attachment->client->user, USER_HOLDS, &hold->charges.record, COST_BLOCK);
+    charge_set(&hold->charges.held, &attachment->held, block_size(block), 1);
+    hold_charge(hold, block);
+}
+
+bool holds_restore(void)
+{
+    struct hold *hold;
+
+    if (!table_open(&holds))
+        return false;
+    table_for_each (hold, &holds)
+        hold_link(hold);
+    return true;
+}
+
+bool hold_take(struct attachment *attachment, struct block *block)
+{
+    struct hold *hold = hold_find(attachment, block);
+
+    if (hold) {
+        STATE_SET(hold->kept->count, hold->kept->count + 1);
+        return true;
+    }
+    hold = table_add(&holds);
+    if (!hold)
+        return false;
+    hold->kept->attachment = attachment_id(attachment);
+    hold->kept->block = heap_block_id(&attachment->hosted->heap, block);
+    hold->kept->count = 1;
+    hold_link(hold);
+    return true;
+}
+
+static void hold_end(struct hold *hold)
+{
+    struct hosted_heap *hosted = hold->attachment->hosted;
+    struct block *block = heap_block(&hosted->heap, hold->kept->block);
+    uint32_t *link = &block->first_hold;
+
+    while (hold_at(*link) != hold)
+        link = &hold_at(*link)->next;
+    *link = hold->next;
+    LIST_REMOVE(hold, link);
+    table_remove(&holds, hold);
+    if (block->flags & BLOCK_FREED && !block->first_hold)
+        block_free(hosted, block);
+}
+
+void hold_release(struct hold *hold)
+{
+    if (hold->kept->count > 1)
+        STATE_SET(hold->kept->count, hold->kept->count - 1);
+    else
+        hold_end(hold);
+}
+
+bool hold_end_any(struct attachment *attachment)
+{
+    struct hold *hold = LIST_FIRST(&attachment->holds);
+
+    if (hold)
+        hold_end(hold);
+    return hold;
+}
+
+void holds_take_over(struct hosted_heap *hosted, struct block *block)
+{
+    heap_set_flags(&hosted->heap, block, BLOCK_SHARED | BLOCK_FREED);
+    heap_set_owner(&hosted->heap, block, 0);
+    for (struct hold *hold = hold_at(block->first_hold); hold; hold = hold_at(hold->next))
+        hold_charge(hold, block);
+}

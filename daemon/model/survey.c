@@ -1,0 +1,253 @@
+/* Copying a heap for a survey, and running the survey. */
+#include "daemon/model/survey.h"
+
+#include "daemon/model/hold.h"
+#include "daemon/model/lease/free_queue.h"
+#include "daemon/model/lease/slot.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* At worst, these take a few milliseconds. */
+enum {
+    MAX_RECORDS_IN_LOOP = 20000,
+    MAX_BLOCKS_IN_LOOP = 100000,
+    PREPARE_STEP = 2 << 20
+};
+
+struct payer {
+    uint32_t client;
+    bool has_ended;
+};
+
+/* In the copy, a live block's first_hold is its number of holders, and a piece's is the index of
+ * its first word. */
+static void describe(void *context, const struct block *block, struct heap_block_info *infos)
+{
+    const struct survey *survey = context;
+    const struct payer *payer = &survey->payers[block->owner];
+
+    if (block->state == BLOCK_LIVE) {
+        infos->owner = payer->client;
+        infos->holders = (uint16_t)min_u64(block->first_hold, UINT16_MAX);
+        infos->flags |= payer->has_ended && block->flags == BLOCK_SHARED ? BLOCK_ORPHAN : 0;
+        return;
+    }
+    for (uint32_t i = 0, count = piece_slots(block); i < count; i++) {
+        struct slot slot = slot_decode(survey->words[block->first_hold + i], block->requested);
+
+        infos[i].owner = payer->client;
+        if (!slot.live)
+            continue;
+        infos[i].state = BLOCK_LIVE;
+        infos[i].requested = slot.requested;
+        infos[i].flags = (uint8_t)slot.flags;
+        infos[i].ref = slot.flags ? ref_make(infos[i].offset, word_generation(slot.word)) : 0;
+    }
+}
+
+static void survey_inspect(uv_work_t *work)
+{
+    struct survey *survey = CONTAINER_OF(work, struct survey, work);
+    struct heap_witness witness = {describe, survey, survey->leased_allocs};
+    const struct buffer *blocks = &survey->blocks;
+
+    survey->status =
+        survey->only_validates
+            ? heap_validate(&survey->heap, &survey->fault)
+            : heap_snapshot(&survey->heap, &witness, &survey->summary,
+                            (struct heap_block_info *)blocks->data,
+                            blocks->capacity / sizeof(struct heap_block_info), &survey->fault);
+    sparse_free(survey->memory, survey->memory_size);
+    survey->memory = NULL;
+}
+
+static void survey_charge(struct survey *survey)
+{
+    user_spend(survey->user, &survey->charges,
+               (survey->memory ? survey->memory_size : 0) + survey->blocks.capacity);
+}
+
+static void survey_free(struct survey *survey)
+{
+    CHARGES_END(survey->charges);
+    sparse_free(survey->memory, survey->memory_size);
+    sparse_free(survey->blocks.data, survey->blocks.capacity);
+    free(survey);
+}
+
+void survey_drop(struct client *client)
+{
+    if (client->survey && client->survey->phase == SURVEY_RUNNING)
+        client->survey->is_abandoned = true;
+    else if (client->survey)
+        survey_free(client->survey);
+    client->survey = NULL;
+}
+
+static void survey_finish(uv_work_t *work, int status)
+{
+    struct survey *survey = CONTAINER_OF(work, struct survey, work);
+
+    (void)status;
+    survey->phase = SURVEY_DONE;
+    survey_charge(survey);
+    if (survey->is_abandoned)
+        survey_free(survey);
+}
+
+static void survey_copy_owners(struct survey *survey, const struct hosted_heap *hosted)
+{
+    const struct attachment *attachment;
+
+    survey->leased_allocs = hosted->kept->leased_allocs;
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
+        const struct kept_client *client = attachment->client->kept;
+
+        survey->heap.host.owners[attachment_id(attachment)] = *attachment_owner(attachment);
+        survey->payers[attachment_id(attachment)] = (struct payer){client->serial, client->ended};
+        if (attachment->lease)
+            survey->leased_allocs += lease_count_allocs(attachment->lease);
+    }
+}
+
+/* Returns how many entries the snapshot has. */
+static uint64_t survey_copy_words_and_holds(struct survey *survey, const struct hosted_heap *hosted)
+{
+    uint64_t others = 0;
+    uint32_t words = 0;
+
+    for (block_id id = 1; id < survey->heap.header->records; id++) {
+        struct block *block = heap_block(&survey->heap, id);
+
+        if (block->first_hold)
+            block->first_hold = holds_count(block);
+        others += block->state != BLOCK_RUN && block->state != BLOCK_SPARE;
+        if (block->state != BLOCK_RUN)
+            continue;
+
+        const _Atomic uint64_t *first =
+            run_at(hosted, block_offset(block))->words + piece_first_slot(block);
+        block->first_hold = words;
+        for (uint32_t i = 0, count = piece_slots(block); i < count; i++)
+            survey->words[words++] = atomic_load_explicit(&first[i], memory_order_relaxed);
+    }
+    return others + words;
+}
+
+/*     the heap's records | words | owners | payers */
+struct copy_layout {
+    size_t words, owners, payers, size;
+};
+
+static struct copy_layout copy_layout_of(const struct hosted_heap *hosted)
+{
+    size_t owners = state.header->used_rows[TABLE_ATTACHMENTS] + (size_t)1;
+    struct copy_layout layout = {.words = heap_clone_size(&hosted->heap)};
+    const struct attachment *attachment;
+
+    layout.owners = layout.words;
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap)
+        if (attachment->lease)
+            layout.owners += attachment_owner(attachment)->account.blocks * sizeof(uint64_t);
+    layout.payers = layout.owners + owners * sizeof(struct heap_owner);
+    layout.size = layout.payers + owners * sizeof(struct payer);
+    return layout;
+}
+
+static void *memory_new(const struct survey *survey, size_t size)
+{
+    void *memory = user_may_spend(survey->user, size) ? sparse_new(size) : NULL;
+
+    if (memory)
+        madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+/* With room to spare, since the heap may grow before the copy is made. */
+static bool survey_reserve(struct survey *survey, size_t size)
+{
+    if (size <= survey->memory_size)
+        return true;
+    sparse_free(survey->memory, survey->memory_size);
+    survey->memory_size = size + size / 4;
+    survey->memory = memory_new(survey, survey->memory_size);
+    survey->prepared = 0;
+    survey_charge(survey);
+    return survey->memory;
+}
+
+/* Faulting fresh memory in takes longer than the copy does, and can be done in slices. */
+static bool survey_prepare(struct survey *survey, size_t size)
+{
+    slice_begin();
+    for (; survey->prepared < size; survey->prepared += PREPARE_STEP) {
+        if (slice_is_over())
+            return false;
+        madvise(survey->memory + survey->prepared, min_u64(size - survey->prepared, PREPARE_STEP),
+                MADV_POPULATE_WRITE);
+    }
+    return true;
+}
+
+static void survey_copy(struct survey *survey, const struct hosted_heap *hosted,
+                        struct copy_layout layout)
+{
+    heap_clone(&survey->heap, &hosted->heap, survey->memory);
+    survey->words = (uint64_t *)(survey->memory + layout.words);
+    survey->heap.host.owners = (struct heap_owner *)(survey->memory + layout.owners);
+    survey->payers = (struct payer *)(survey->memory + layout.payers);
+    survey_copy_owners(survey, hosted);
+}
+
+static bool survey_launch(struct survey *survey, uint64_t count)
+{
+    const struct heap_header *header = survey->heap.header;
+
+    if (count > 0 && count <= survey->capacity) {
+        size_t size = count * sizeof(struct heap_block_info);
+        unsigned char *blocks = memory_new(survey, size);
+
+        if (!blocks)
+            return false;
+        survey->blocks = (struct buffer){blocks, 0, size, size};
+        survey_charge(survey);
+    }
+    survey->phase = SURVEY_RUNNING;
+    /* A debug heap's guards are in its contents, which are not copied. */
+    if (!header->debug && (header->records > MAX_RECORDS_IN_LOOP || count > MAX_BLOCKS_IN_LOOP)) {
+        uv_queue_work(uv_default_loop(), &survey->work, survey_inspect, survey_finish);
+    } else {
+        survey_inspect(&survey->work);
+        survey_finish(&survey->work, 0);
+    }
+    return true;
+}
+
+bool survey_advance(struct survey *survey, struct hosted_heap *hosted)
+{
+    if (survey->phase != SURVEY_PREPARING)
+        return true;
+    leases_drain_heap(hosted);
+
+    struct copy_layout layout = copy_layout_of(hosted);
+    if (!survey_reserve(survey, layout.size))
+        return false;
+    if (!survey_prepare(survey, layout.owners))
+        return true;
+    survey_copy(survey, hosted, layout);
+    return survey_launch(survey,
+                         survey->only_validates ? 0 : survey_copy_words_and_holds(survey, hosted));
+}
+
+struct survey *survey_new(struct user *user, bool only_validates, uint64_t capacity)
+{
+    struct survey *survey = malloc(sizeof(*survey));
+
+    if (survey)
+        *survey =
+            (struct survey){.user = user, .only_validates = only_validates, .capacity = capacity};
+    else
+        refuse_errno("start a survey");
+    return survey;
+}

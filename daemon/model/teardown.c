@@ -1,0 +1,161 @@
+#include "daemon/model/teardown.h"
+
+#include "daemon/model/block.h"
+#include "daemon/model/hold.h"
+#include "daemon/model/hooks.h"
+#include "daemon/model/lease/free_queue.h"
+#include "daemon/model/lease/recall.h"
+#include "daemon/model/name.h"
+#include "daemon/model/space/space.h"
+#include "daemon/model/survey.h"
+#include "util/size.h"
+
+enum {
+    SWEEP_STEP = 1 << 16
+};
+
+static void client_release(void *subject)
+{
+    struct client *client = subject;
+
+    if (client->kept->reply.size)
+        state_discard_reply(table_index(&clients, client));
+    if (client->socket >= 0)
+        store_forget("client", table_key(&clients, client));
+    hooks.hang_up(client);
+}
+
+void client_end(struct client *client)
+{
+    struct attachment *attachment;
+
+    client_log(client, LOG_DEBUG, "ended with %s charged", size_format(client->account.bytes).text);
+    STATE_SET(client->kept->ended, true);
+    STATE_SET(client->kept->since_ms, now_ms());
+    LIST_FOREACH (attachment, &client->attachments, of_client)
+        attachment_close(attachment);
+    CHARGES_END(client->charges.presence);
+    survey_drop(client);
+    credentials_deinit(&client->credentials);
+    after_commit(client_release, client);
+    client_settle(client);
+}
+
+/* The block at the cursor may be freed or moved between slices. Then the walk starts again. */
+static struct block *reclaim_position(const struct attachment *attachment)
+{
+    const struct heap *heap = &attachment->hosted->heap;
+    struct block *block = attachment->reclaim_cursor < heap->header->records
+                              ? heap_block(heap, attachment->reclaim_cursor)
+                              : NULL;
+
+    if (block && block->state == BLOCK_LIVE && attachment_of(block) == attachment)
+        return block;
+    return heap_block(heap, attachment_owner(attachment)->first);
+}
+
+/* Ends a closing attachment's lease and holds, and frees its unshared blocks. False if the slice
+ * ran out. */
+static bool reclaim_attachment(struct attachment *attachment)
+{
+    struct hosted_heap *hosted = attachment->hosted;
+
+    if (attachment->lease) {
+        lease_drain(attachment->lease);
+        if (!lease_end(attachment->lease))
+            return false;
+    }
+    while (hold_end_any(attachment)) {
+        state_commit();
+        if (slice_is_over())
+            return false;
+    }
+    for (struct block *block = reclaim_position(attachment); block;
+         block = heap_block(&hosted->heap, attachment->reclaim_cursor)) {
+        attachment->reclaim_cursor = block->next;
+        if (!(block->flags & BLOCK_SHARED)) {
+            block_free(hosted, block);
+            state_commit();
+        }
+        if (attachment->reclaim_cursor && slice_is_over())
+            return false;
+    }
+    return true;
+}
+
+static bool attachment_end(struct chore *chore)
+{
+    struct attachment *attachment = CONTAINER_OF(chore, struct attachment, chore);
+
+    if (attachment->kept->phase == ATTACHMENT_CLOSING) {
+        spaces_release(attachment);
+        if (!reclaim_attachment(attachment))
+            return false;
+        STATE_SET(attachment->kept->phase, ATTACHMENT_CLOSED);
+        CHARGES_END(attachment->charges.opening);
+    }
+    hosted_heap_settle(attachment->hosted);
+    if (!attachment_owner(attachment)->first)
+        attachment_remove(attachment);
+    return true;
+}
+
+static bool hosted_heap_end(struct chore *chore)
+{
+    struct hosted_heap *hosted = CONTAINER_OF(chore, struct hosted_heap, ending);
+
+    if (!hosted_heap_is_due(hosted))
+        return true;
+    hosted_heap_unlink(hosted);
+    state_commit();
+    if (!hosted_heap_empty_contents(hosted))
+        return false;
+
+    while (!LIST_EMPTY(&hosted->spaces))
+        space_remove(LIST_FIRST(&hosted->spaces));
+    while (!LIST_EMPTY(&hosted->names))
+        name_remove(LIST_FIRST(&hosted->names));
+    while (!LIST_EMPTY(&hosted->attachments))
+        attachment_remove(LIST_FIRST(&hosted->attachments));
+    hosted_heap_remove(hosted);
+    return true;
+}
+
+static void sweep_attachment(struct attachment *attachment, Heapd__Swept *swept)
+{
+    struct hosted_heap *hosted = attachment->hosted;
+
+    for (struct block *block = heap_block(&hosted->heap, attachment_owner(attachment)->first),
+                      *next;
+         block && !swept->more; block = next) {
+        next = heap_block(&hosted->heap, block->next);
+        if (block->state != BLOCK_LIVE || block->flags & BLOCK_PUBLISHED)
+            continue;
+        swept->bytes += block_size(block);
+        swept->more = ++swept->blocks == SWEEP_STEP;
+        block_free(hosted, block);
+    }
+}
+
+void orphans_sweep(struct hosted_heap *hosted, uint64_t age_ms, Heapd__Swept *swept)
+{
+    struct attachment *attachment;
+
+    leases_drain_heap(hosted);
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
+        const struct kept_client *creator = attachment->client->kept;
+
+        if (!creator->ended || now_ms() - creator->since_ms < age_ms)
+            continue;
+        if (attachment->kept->phase == ATTACHMENT_CLOSED)
+            sweep_attachment(attachment, swept);
+        else
+            swept->more = true;
+    }
+}
+
+void teardown_init(void)
+{
+    hooks.end_attachment = attachment_end;
+    hooks.end_heap = hosted_heap_end;
+}

@@ -1,0 +1,16 @@
+/* A watch is a socket on which the daemon drops a byte when something changes. Watches are not
+ * kept: when the daemon dies, the client sees its end close, and asks for another. */
+#pragma once
+
+#include "daemon/model/client.h"
+
+LIST_HEAD(watch_list, watch);
+
+/* Adds a watch to the list of the thing watched. It hears of one topic, or of all if that is empty,
+ * and ends with the attachment `through`. Gives the client's end, or -1 after a refusal. */
+int watch_new(struct watch_list *list, struct client *client, const void *through,
+              const char *topic);
+/* Never blocks. A watcher that is behind has bytes waiting already. */
+void watches_notify(const struct watch_list *list, const char *topic);
+void watches_close_of(struct client *client, const void *through);
+void watches_close_list(struct watch_list *list);

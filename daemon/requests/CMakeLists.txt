@@ -1,0 +1,1 @@
+heapd_add_layer(daemon_requests daemon_model)

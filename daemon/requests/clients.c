@@ -1,0 +1,56 @@
+/* Requests about the client itself. */
+#include "daemon/requests/table.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+bool handle_status(struct request *request)
+{
+    const struct client *client = request->client;
+    Heapd__Status *status = &request->answer.status;
+    static struct token token;
+
+    token = client_token(client);
+    status->protocol = PROTOCOL_VERSION;
+    status->version = HEAPD_VERSION;
+    status->daemon_pid = (uint32_t)getpid();
+    status->client_id = client->kept->serial;
+    status->token = (ProtobufCBinaryData){sizeof(token), (uint8_t *)&token};
+    status->keeps_state = store_is_present();
+    status->uptime_ms = now_ms() - request_totals.started_ms;
+    status->cpu_us = clock_ns(CLOCK_PROCESS_CPUTIME_ID) / 1000;
+    status->requests = request_totals.requests;
+    status->refusals = request_totals.refusals;
+    status->quota = client->quota;
+    status->max_quota = client->max_quota;
+    status->charged = client->account.bytes;
+    status->user_cap = client->user->cap;
+    status->user_charged = accounts_spent(&client->user->account, &client->user->overhead);
+    status->total_cap = settings->total_cap;
+    status->max_connections = settings->limits.connections;
+    status->max_heaps = settings->limits.heaps;
+    status->max_spaces = settings->limits.spaces;
+    status->max_names = settings->limits.names;
+    status->max_holds = settings->limits.holds;
+    status->max_reserved = settings->limits.reserved;
+    status->max_frame = MAX_REQUEST;
+    status->max_batch = MAX_BATCH;
+    status->max_transfer = MAX_TRANSFER;
+    status->max_pipeline = MAX_PIPELINE;
+    status->decay_ms = settings->decay_ms;
+    return true;
+}
+
+bool handle_sync(struct request *request)
+{
+    struct kept_client *kept = request->client->kept;
+    Heapd__Error error = (Heapd__Error)kept->deferred_error;
+
+    if (error == HEAPD__ERROR__OK)
+        return true;
+    STATE_SET(kept->deferred_error, HEAPD__ERROR__OK);
+    return refuse(error, "an earlier heapd_free_ref of 0x%016" PRIx64 " was refused: %s",
+                  kept->deferred_ref,
+                  error == HEAPD__ERROR__STALE ? "its block had been freed already"
+                                               : "the daemon's log has the details");
+}

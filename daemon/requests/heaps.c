@@ -1,0 +1,151 @@
+/* Requests on whole heaps. */
+#include "daemon/requests/table.h"
+
+#include "daemon/base/text.h"
+#include "daemon/model/decay.h"
+#include "daemon/model/quota.h"
+#include "daemon/model/teardown.h"
+
+static bool hosted_heap_may_open(const struct hosted_heap *hosted, const struct client *client,
+                                 const Heapd__Open *open)
+{
+    const struct kept_heap *kept = hosted->kept;
+
+    if (open->create && open->exclusive)
+        return refuse(HEAPD__ERROR__EXISTS, "heap \"%s\" exists already", kept->name);
+    return hosted_heap_allows(hosted, client, open->read_only ? ACCESS_READ : ACCESS_WRITE) ||
+           refuse(HEAPD__ERROR__DENIED,
+                  "heap \"%s\" of user %u has mode %04o, so you may not %s it", kept->name,
+                  kept->uid, kept->mode, open->read_only ? "read" : "write");
+}
+
+static struct hosted_heap *hosted_heap_create(const struct client *client, uid_t uid,
+                                              const char *name, const Heapd__Open *open)
+{
+    if (uid != client->user->uid && !client_is_root(client)) {
+        refuse(HEAPD__ERROR__DENIED, "you may not create a heap for user %u", uid);
+        return NULL;
+    }
+
+    struct user *user = user_get(uid);
+    if (!user || !hosted_heap_admissible(user, open) || !quota_admit_user(user, COST_HEAP))
+        return NULL;
+    return hosted_heap_new(user, client->credentials.groups[0], name, open);
+}
+
+bool handle_open(struct request *request)
+{
+    const Heapd__Open *open = request->message.open;
+    struct client *client = request->client;
+    uid_t uid = open->has_uid ? open->uid : client->user->uid;
+    char name[NAME_SIZE];
+
+    /* Checked first, so that no heap is made for an attachment that cannot be. */
+    if (!user_may_spend(client->user, COST_HEAP + COST_RECORD) ||
+        !text_accept_path(name, open->name, "a heap's name"))
+        return false;
+
+    struct hosted_heap *hosted = hosted_heap_find(client, uid, name);
+    if (hosted && !hosted_heap_may_open(hosted, client, open))
+        return false;
+    if (!hosted && open->create)
+        hosted = hosted_heap_create(client, uid, name, open);
+    if (!hosted)
+        return false;
+
+    struct attachment *attachment = attachment_open(client, hosted, open->read_only);
+    if (!attachment) {
+        hosted_heap_settle(hosted);
+        return false;
+    }
+    request->answer.opened.heap = table_key(&attachments, attachment);
+    request->answer.opened.reserved = hosted->contents.size;
+    request->answer.opened.header_size = hosted->heap.header_size;
+    request->answer.opened.debug = hosted->heap.header->debug != 0;
+    return true;
+}
+
+bool handle_close(struct request *request)
+{
+    attachment_close(request->attachment);
+    return true;
+}
+
+bool handle_map_heap(struct request *request)
+{
+    const struct attachment *attachment = request->attachment;
+
+    return answer_descriptor(
+        request, kept_file_share(&attachment->hosted->contents, attachment->kept->read_only));
+}
+
+static struct hosted_heap *hosted_heap_find_to_rule(const struct client *client,
+                                                    ProtobufCBinaryData text, bool has_uid,
+                                                    uid_t uid)
+{
+    char name[NAME_SIZE];
+    struct hosted_heap *hosted =
+        text_accept_path(name, text, "a heap's name")
+            ? hosted_heap_find(client, has_uid ? uid : client->user->uid, name)
+            : NULL;
+
+    if (!hosted || hosted_heap_is_ruled_by(hosted, client))
+        return hosted;
+    refuse(HEAPD__ERROR__DENIED, "only user %u and root may change or destroy heap \"%s\"",
+           hosted->kept->uid, name);
+    return NULL;
+}
+
+bool handle_destroy(struct request *request)
+{
+    const Heapd__Path *path = request->message.destroy;
+    struct hosted_heap *hosted =
+        hosted_heap_find_to_rule(request->client, path->name, path->has_uid, path->uid);
+    const struct space *space;
+
+    if (!hosted)
+        return false;
+    LIST_FOREACH (space, &hosted->spaces, of_heap)
+        if (space_owner(space) && space_owner(space)->client != request->client)
+            return space_refuse_owned(space, HEAPD__ERROR__BUSY, "end that first");
+    hosted_heap_unlink(hosted);
+    return true;
+}
+
+bool handle_set_access(struct request *request)
+{
+    const Heapd__SetAccess *change = request->message.set_access;
+    const struct client *client = request->client;
+    struct hosted_heap *hosted =
+        hosted_heap_find_to_rule(client, change->name, change->has_uid, change->uid);
+
+    if (!hosted)
+        return false;
+    switch (change->change_case) {
+    case HEAPD__SET_ACCESS__CHANGE_MODE:
+        if (!mode_is_valid(change->mode))
+            return false;
+        STATE_SET(hosted->kept->mode, change->mode);
+        return true;
+    case HEAPD__SET_ACCESS__CHANGE_GID:
+        if (!client_is_root(client) && !credentials_have_group(&client->credentials, change->gid))
+            return refuse(HEAPD__ERROR__DENIED, "you are not in group %u", change->gid);
+        STATE_SET(hosted->kept->gid, change->gid);
+        return true;
+    default:
+        return refuse(HEAPD__ERROR__INVALID, "set_access needs a mode or a group");
+    }
+}
+
+bool handle_trim(struct request *request)
+{
+    request->answer.swept.more = !hosted_heap_trim(request->attachment->hosted);
+    return true;
+}
+
+bool handle_sweep(struct request *request)
+{
+    orphans_sweep(request->attachment->hosted, request->message.sweep->age_ms,
+                  &request->answer.swept);
+    return true;
+}

@@ -1,0 +1,199 @@
+#include "daemon/requests/request.h"
+
+#include "daemon/model/lease/free_queue.h"
+#include "daemon/requests/table.h"
+#include "util/size.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+enum {
+    DECODE_MEMORY = 2 * MAX_REQUEST,
+    ANSWER_MEMORY = 128 << 20,
+    WARM_ANSWER_MEMORY = 2 << 20
+};
+
+struct request_totals request_totals;
+
+static struct arena decoded, answered;
+
+bool requests_init(void)
+{
+    request_totals.started_ms = now_ms();
+    arena_init(&decoded, sparse_new(DECODE_MEMORY), DECODE_MEMORY);
+    arena_init(&answered, sparse_new(ANSWER_MEMORY), ANSWER_MEMORY);
+    return decoded.data && answered.data;
+}
+
+void *answer_memory(size_t size)
+{
+    void *memory = answered.allocator.alloc(&answered, size);
+
+    if (!memory)
+        refuse(HEAPD__ERROR__LIMIT, "the answer would be larger than the limit of %s",
+               size_format(ANSWER_MEMORY).text);
+    return memory;
+}
+
+bool answer_block(struct request *request, const struct block *block)
+{
+    if (!block)
+        return false;
+    request->answer.block.ref = block_ref(block);
+    request->answer.block.offset = block_offset(block);
+    request->answer.block.size = block_size(block);
+    request->answer.block.requested = block->requested;
+    return true;
+}
+
+bool answer_descriptor(struct request *request, int descriptor)
+{
+    request->descriptor = descriptor;
+    return descriptor >= 0;
+}
+
+bool transfer_is_admissible(uint64_t length)
+{
+    return length <= MAX_TRANSFER ||
+           refuse(HEAPD__ERROR__LIMIT, "a transfer of %" PRIu64 " bytes is above the limit of %d",
+                  length, MAX_TRANSFER);
+}
+
+bool request_decode(struct request *request, struct client *client, ProtobufCBinaryData bytes)
+{
+    /* Field by field, because the room for the answer is large and needs no clearing. */
+    request->client = client;
+    request->message = (Heapd__Request)HEAPD__REQUEST__INIT;
+    request->type = NULL;
+    request->descriptor = -1;
+    request->is_repeat = request->is_postponed = request->is_empty = false;
+
+    if (envelope_decode(bytes, &decoded, &request->message.base))
+        return true;
+    if (decoded.exhausted)
+        return refuse(HEAPD__ERROR__LIMIT, "decoding the request needs more than the limit of %s",
+                      size_format(DECODE_MEMORY).text);
+    return refuse(HEAPD__ERROR__PROTOCOL, "the frame is not a valid Request message");
+}
+
+/* A request names its heap or its space in its first field. */
+static uint32_t subject_id(const struct request *request)
+{
+    const ProtobufCMessage *body = (const ProtobufCMessage *)request->message.sync;
+
+    return *(const uint32_t *)((const char *)body + body->descriptor->fields[0].offset);
+}
+
+static bool subject_find(struct request *request, enum subject subject)
+{
+    if (subject == ON_NOTHING)
+        return true;
+    if (subject < ON_SPACE) {
+        request->attachment = attachment_find(request->client, subject_id(request),
+                                              subject == WRITES_HEAP ? ACCESS_WRITE : ACCESS_READ);
+        return request->attachment;
+    }
+    request->space = space_by_id(subject_id(request));
+    request->attachment = request->space ? space_attachment(request->space, request->client) : NULL;
+    if (!request->attachment)
+        return refuse(HEAPD__ERROR__ENDED,
+                      "space %u has ended, or is in no heap that this client has open",
+                      subject_id(request));
+    return space_allows(request->space, request->attachment, subject - ON_SPACE);
+}
+
+bool request_dispatch(struct request *request)
+{
+    struct kept_client *kept = request->client->kept;
+
+    request->is_repeat =
+        request->is_resumed && kept->reply.size && kept->reply.id == request->message.id;
+    if (request->is_repeat)
+        return true;
+    kept->requests += !request->was_postponed;
+    leases_drain_own(request->client);
+
+    const struct request_type *type = request_type_of(request->message.body_case);
+    if (!type)
+        return refuse(HEAPD__ERROR__UNSUPPORTED,
+                      "unsupported request; this is heapd " HEAPD_VERSION);
+    request->type = type;
+    if (type->answer)
+        type->answer->message_init(&request->answer.base);
+    return subject_find(request, type->subject) && type->handle(request);
+}
+
+static bool reply_put(struct buffer *output, uint64_t id, Heapd__Reply__BodyCase kind,
+                      ProtobufCMessage *body)
+{
+    Heapd__Reply reply = HEAPD__REPLY__INIT;
+
+    reply.id = id;
+    reply.body_case = kind;
+    reply.refusal = (Heapd__Refusal *)body; /* any member of the union */
+    return envelope_put(output, &reply.base);
+}
+
+void refusal_put(struct buffer *output, uint64_t id)
+{
+    Heapd__Refusal message = HEAPD__REFUSAL__INIT;
+
+    message.error = refusal.error;
+    message.message = refusal.message;
+    reply_put(output, id, HEAPD__REPLY__BODY_REFUSAL, &message.base);
+}
+
+static bool request_put_answer(struct request *request, struct buffer *output)
+{
+    return reply_put(output, request->message.id,
+                     request->is_empty ? HEAPD__REPLY__BODY__NOT_SET : request->type->answer_case,
+                     &request->answer.base) ||
+           refuse_errno("build the reply");
+}
+
+static void request_put_refusal(struct request *request, struct buffer *output)
+{
+    request_totals.refusals++;
+    if (request->client) {
+        request->client->kept->refusals++;
+        client_log(request->client, refusal_priority(), "%s", refusal.message);
+    }
+    refusal_put(output, request->message.id);
+}
+
+/* A resumable client has one request in flight, so it has no more use for the reply before. A reply
+ * that is long, or has a descriptor, cannot be kept, so its request must be safe to repeat. */
+static void request_keep_reply(const struct request *request, const void *reply, size_t size)
+{
+    struct client *client = request->client;
+
+    if (!request->type || !request->type->changes || !client->kept->resumable ||
+        request->descriptor >= 0)
+        return;
+    if (size > KEPT_REPLY_SIZE) {
+        assert(state_is_clean());
+        return;
+    }
+    memcpy(state_reply(table_index(&clients, client)), reply, size);
+    STATE_SET(client->kept->reply, ((struct kept_reply){request->message.id, size}));
+}
+
+void request_finish(struct request *request, bool succeeded, struct buffer *output)
+{
+    size_t before = buffer_length(output);
+
+    request_totals.requests += !request->was_postponed;
+    if (request->is_repeat) {
+        buffer_append(output, state_reply(table_index(&clients, request->client)),
+                      request->client->kept->reply.size);
+    } else if (!request->is_postponed) {
+        if (!succeeded || !request_put_answer(request, output))
+            request_put_refusal(request, output);
+        request_keep_reply(request, output->data + output->start + before,
+                           buffer_length(output) - before);
+    }
+    state_commit();
+    if (answered.used > WARM_ANSWER_MEMORY)
+        madvise(answered.data, answered.used, MADV_DONTNEED);
+    answered.used = 0;
+}

@@ -1,0 +1,1 @@
+heapd_add_layer(daemon_state daemon_base)

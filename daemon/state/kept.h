@@ -1,0 +1,187 @@
+/* Everything that one daemon leaves for the next: the rows of the tables, and the pinned layout of
+ * every kept struct and shared page. CONTRIBUTING.md says how to change one.
+ *
+ * A row has no pointers, starts with a serial that is 0 while the row is unused, and refers to
+ * other rows by index. It changes only through the journal, unless a comment says otherwise. */
+#pragma once
+
+#include "daemon/base/config.h"
+#include "heap/heap.h"
+#include "proto/lease_page.h"
+#include "proto/space_page.h"
+
+enum {
+    STATE_VERSION = 1,
+    KEPT_REPLY_SIZE = 16 << 10,
+};
+
+/* A table's place in the state file follows from its number. */
+enum table_number {
+    TABLE_CLIENTS,
+    TABLE_HEAPS,
+    TABLE_ATTACHMENTS,
+    TABLE_RUNS,
+    TABLE_HOLDS,
+    TABLE_NAMES,
+    TABLE_SPACES,
+    TABLE_NUMBERS = 16,
+};
+
+struct state_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t serials[TABLE_NUMBERS];   /* not journalled, so that none is used twice */
+    uint32_t used_rows[TABLE_NUMBERS]; /* the highest index ever used; not journalled */
+    struct config config;
+};
+
+struct kept_client {
+    uint32_t serial; /* the id that others see */
+    uint32_t uid, pid;
+    uint32_t ended, resumable;
+    uint32_t deferred_error; /* the first refusal of a queued free since the last sync */
+    uint64_t deferred_ref;
+    uint64_t since_ms; /* when it connected, or ended */
+    uint64_t asked_quota;
+    struct kept_reply {
+        uint64_t id, size;
+    } reply;
+    uint64_t requests, refusals; /* not journalled */
+    unsigned char secret[TOKEN_SIZE - sizeof(uint32_t)];
+    char label[NAME_SIZE];
+};
+
+enum heap_lifetime {
+    LIFETIME_WHILE_USED,
+    LIFETIME_TEMPORARY,
+    LIFETIME_PERSISTENT
+};
+
+struct kept_heap {
+    uint32_t serial; /* the id that clients see */
+    uint32_t uid, gid, mode;
+    uint32_t lifetime;
+    uint64_t leased_allocs; /* by leases that have ended */
+    char name[NAME_SIZE];   /* empty once it is destroyed */
+};
+
+enum attachment_phase {
+    ATTACHMENT_OPEN,
+    ATTACHMENT_CLOSING,
+    ATTACHMENT_CLOSED
+};
+
+struct kept_attachment {
+    uint32_t serial;
+    uint32_t client, heap;
+    uint32_t read_only;
+    uint32_t phase;
+    uint32_t has_lease;
+};
+
+/* A row outlasts its run: it keeps its words, for the next run of its kind. */
+struct kept_run {
+    uint32_t serial;
+    uint32_t attachment;
+    uint32_t number; /* in its lease */
+    uint32_t first_word;
+    uint32_t slot_size;
+    uint32_t chunk;
+    uint32_t active;
+};
+
+struct kept_hold {
+    uint32_t serial;
+    uint32_t attachment;
+    block_id block;
+    uint64_t count;
+};
+
+struct kept_name {
+    uint32_t serial;
+    uint32_t heap;
+    uint32_t uid; /* whose limit it counts toward */
+    block_id block;
+    char text[NAME_SIZE];
+};
+
+struct kept_space {
+    uint32_t serial;
+    uint32_t heap;
+    uint32_t owner; /* an attachment, or 0 */
+};
+
+/* PIN fixes a struct's size, and AT the offset of one of its fields. If one of these fails, older
+ * state no longer fits: raise STATE_VERSION, and add a migration. Running programs keep their old
+ * library, so the lease's page and the space's can only be added to. */
+#define PIN(type, size, fields)                                                                    \
+    static inline void pin_##type(void)                                                            \
+    {                                                                                              \
+        typedef struct type pinned;                                                                \
+        static_assert(sizeof(pinned) == (size), "the size of " #type " is kept");                  \
+        fields                                                                                     \
+    }
+#define AT(field, offset) static_assert(offsetof(pinned, field) == (offset), #field " has moved");
+
+// clang-format off
+static_assert(STATE_VERSION == 1, "the layouts below are those of this version");
+PIN(state_header, 8448, AT(version, 8) AT(serials, 12) AT(used_rows, 76) AT(config, 144))
+PIN(config, 8304, AT(limits, 24) AT(total_cap, 72) AT(decay_ms, 80) AT(poll_us, 88)
+    AT(log_level, 96) AT(monitor_gid, 100) AT(rule_count, 104) AT(rules, 112))
+PIN(config_quotas, 24, AT(max_client, 8) AT(user, 16))
+PIN(config_limits, 48, AT(heaps, 8) AT(spaces, 16) AT(names, 24) AT(holds, 32) AT(reserved, 40))
+PIN(config_rule, 32, AT(id, 4) AT(quotas, 8))
+PIN(journal, 16, AT(capacity, 8) AT(log, 16))
+PIN(journal_entry, 16, AT(file, 8) AT(size, 12))
+PIN(kept_client, 160, AT(uid, 4) AT(pid, 8) AT(ended, 12) AT(resumable, 16) AT(deferred_error, 20)
+    AT(deferred_ref, 24) AT(since_ms, 32) AT(asked_quota, 40) AT(reply, 48) AT(requests, 64)
+    AT(refusals, 72) AT(secret, 80) AT(label, 96))
+PIN(kept_heap, 96, AT(uid, 4) AT(gid, 8) AT(mode, 12) AT(lifetime, 16) AT(leased_allocs, 24)
+    AT(name, 32))
+PIN(kept_attachment, 24, AT(client, 4) AT(heap, 8) AT(read_only, 12) AT(phase, 16)
+    AT(has_lease, 20))
+PIN(kept_run, 28, AT(attachment, 4) AT(number, 8) AT(first_word, 12) AT(slot_size, 16) AT(chunk, 20)
+    AT(active, 24))
+PIN(kept_hold, 24, AT(attachment, 4) AT(block, 8) AT(count, 16))
+PIN(kept_name, 80, AT(heap, 4) AT(uid, 8) AT(block, 12) AT(text, 16))
+PIN(kept_space, 12, AT(heap, 4) AT(owner, 8))
+PIN(block, 48, AT(units, 4) AT(requested, 8) AT(generation, 12) AT(owner, 16) AT(after, 20)
+    AT(state, 24) AT(flags, 25) AT(dirty, 26) AT(before, 28) AT(previous, 32) AT(next, 36)
+    AT(chain, 40) AT(first_hold, 44))
+PIN(bucket, 24, AT(first, 8) AT(length, 12) AT(demand, 14) AT(requests, 16) AT(active, 17)
+    AT(idle, 18))
+PIN(heap_header, 1280, AT(reserved, 24) AT(committed, 32) AT(records, 40) AT(debug, 44) AT(seed, 48)
+    AT(generation, 52) AT(buckets, 56))
+PIN(heap_totals, 24, AT(frees, 8) AT(adopted, 16))
+PIN(lease_page, 131264, AT(thread_count, 4) AT(queue_tail, 64) AT(queue_head, 128) AT(threads, 192)
+    AT(queue, 65728) AT(words, 131264))
+PIN(lease_thread, 64, AT(allocs, 8))
+PIN(space_file, 6080136, AT(id, 4) AT(signal, 8) AT(wants_frame, 12) AT(wants_blob, 16)
+    AT(paused, 20) AT(pauses, 24) AT(write_count, 32) AT(extent_offset, 40) AT(profile, 48)
+    AT(budget, 52) AT(uid, 56) AT(heap, 60) AT(tenure, 64) AT(restores, 80) AT(name, 88)
+    AT(heap_name, 152) AT(writes, 216) AT(guest, 16600) AT(served_frame, 1096792)
+    AT(tickets, 1096800) AT(most_jobs, 1096804) AT(most_fragments, 1096808) AT(staged, 1096816)
+    AT(jobs, 1096840) AT(access_lists, 1099400))
+PIN(space_tenure, 16, AT(owner_pid, 4) AT(changes, 8) AT(keep, 12) AT(ended, 13))
+PIN(space_job, 40, AT(attachment, 4) AT(kind, 8) AT(stage, 12) AT(error, 16) AT(fault, 20)
+    AT(count, 24) AT(size, 28) AT(frame, 32))
+PIN(space_staged, 24, AT(state_size, 8) AT(blob_size, 12) AT(page_count, 16) AT(copier, 20))
+PIN(space_access_list, 77824, AT(bytes, 12288))
+PIN(space_exchange, 38277120, AT(queries, 8) AT(failed_queries, 16) AT(has_registers, 24)
+    AT(blob_size, 28) AT(registers, 32) AT(blob, 4096) AT(staged_state, 16781312)
+    AT(staged_blob, 17305600) AT(staged_numbers, 34082816) AT(staged_pages, 38277120))
+PIN(guest_record, 1080192, AT(accepted, 8) AT(counters, 16) AT(history, 64) AT(copies, 8256))
+PIN(guest_counters, 48, AT(failures, 8) AT(generation, 16) AT(exec_generation, 24)
+    AT(last_operation, 32) AT(last_address, 36) AT(last_result, 40))
+PIN(guest, 535968, AT(profile, 4) AT(budget, 8) AT(new_linear, 12) AT(blocks_made, 16) AT(used, 20)
+    AT(exempt, 24) AT(allocations, 28) AT(threads, 92) AT(blocks, 156) AT(map, 3484))
+PIN(guest_block, 52, AT(count, 4) AT(backing, 8) AT(origin, 12) AT(origin_handle, 16) AT(place, 20)
+    AT(permissions, 21) AT(other_permissions, 22) AT(pin, 23) AT(open, 24) AT(exported, 25)
+    AT(service, 26) AT(name, 28))
+PIN(guest_map, 532484, AT(fragments, 4) AT(ends, 491524))
+PIN(guest_fragment, 48, AT(count, 4) AT(backing, 8) AT(region_first, 12) AT(region_count, 16)
+    AT(permissions, 20) AT(state, 21) AT(kind, 22) AT(tag, 23) AT(label, 24))
+// clang-format on
+
+#undef AT
+#undef PIN
