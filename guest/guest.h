@@ -185,7 +185,7 @@ bool guest_label_is_valid(const char *label, size_t length);
 
 /* ---- saved.c: a guest as the bytes of a checkpoint ---- */
 
-/* So many of the struct's first bytes are all that must be saved. */
+/* The size of what guest_save writes. */
 size_t guest_saved_size(const struct guest *guest);
 
 /* Believes nothing in the bytes. Returns what is wrong with them, or NULL. */

@@ -101,7 +101,7 @@ bool bucket_park(struct heap *heap, struct block *block);
 bool buckets_retire_cold(struct heap *heap);
 bool buckets_drain_warm(struct heap *heap);
 
-/* contents.c: the few times that the allocator touches the region itself */
+/* contents.c: the few times that the allocator touches the contents */
 void contents_stamp(struct heap *heap, const struct block *block);
 /* Keeps the pages of a block that is being freed for one more decay. */
 void contents_note_use(struct heap *heap, const struct block *block);

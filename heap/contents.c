@@ -1,4 +1,4 @@
-/* What the allocator does to the region itself: debug stamps, zeroing, and giving pages back. */
+/* What the allocator does to the contents: debug stamps, zeroing, and giving pages back. */
 #include "heap/block.h"
 
 enum {

@@ -15,7 +15,7 @@ static uint64_t index_offset(uint64_t reserved)
            round_up(reserved / HEAP_CHUNK, sizeof(block_id));
 }
 
-static uint64_t records_offset(uint64_t reserved)
+uint64_t heap_records_offset(uint64_t reserved)
 {
     return round_up(index_offset(reserved) + 2 * max_records(reserved) * sizeof(block_id), 4096);
 }
@@ -27,7 +27,7 @@ uint64_t heap_round_reserve(uint64_t reserve)
 
 uint64_t heap_storage_size(uint64_t reserved)
 {
-    return records_offset(reserved) + max_records(reserved) * sizeof(struct block);
+    return heap_records_offset(reserved) + max_records(reserved) * sizeof(struct block);
 }
 
 void heap_unused_storage(const struct heap *heap, struct heap_range ranges[2])
@@ -36,10 +36,10 @@ void heap_unused_storage(const struct heap *heap, struct heap_range ranges[2])
 
     ranges[0] =
         (struct heap_range){index_offset(reserved) + (heap->index_mask + 1ULL) * sizeof(block_id),
-                            records_offset(reserved)};
-    ranges[1] =
-        (struct heap_range){records_offset(reserved) + heap->header->records * sizeof(struct block),
-                            heap_storage_size(reserved)};
+                            heap_records_offset(reserved)};
+    ranges[1] = (struct heap_range){heap_records_offset(reserved) +
+                                        heap->header->records * sizeof(struct block),
+                                    heap_storage_size(reserved)};
 }
 
 static void heap_bind(struct heap *heap, const struct heap_host *host)
@@ -54,7 +54,7 @@ static void heap_bind(struct heap *heap, const struct heap_host *host)
         .chunk_ages = base + sizeof(*header) + header->reserved / HEAP_CHUNK * sizeof(block_id),
         .age = 1,
         .index = (block_id *)(base + index_offset(header->reserved)),
-        .blocks = (struct block *)(base + records_offset(header->reserved)),
+        .blocks = (struct block *)(base + heap_records_offset(header->reserved)),
         .header_size = header->debug ? HEAP_DEBUG_HEADER : HEAP_HEADER,
         .min_block = header->debug ? HEAP_DEBUG_MIN_BLOCK : HEAP_MIN_BLOCK,
     };

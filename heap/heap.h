@@ -1,5 +1,5 @@
-/* The allocator. It lays blocks out in one reserved region, and keeps every fact about them in
- * storage of its own, because clients can write the region.
+/* The allocator. It lays blocks out in one reservation, and keeps every fact about them in
+ * storage of its own, because clients can write the contents.
  *
  *   block    a record of one range; together they cover the committed extent, in address order
  *   bin      a list of free blocks of similar size
@@ -186,6 +186,8 @@ static inline uint64_t heap_payload_offset(const struct heap *heap, const struct
 uint64_t heap_round_reserve(uint64_t reserve);
 /* Most of it is never touched. */
 uint64_t heap_storage_size(uint64_t reserved);
+/* Where the records start in the storage. */
+uint64_t heap_records_offset(uint64_t reserved);
 /* `seed` should be random, so that refs to an earlier heap mean nothing in this one. */
 void heap_create(struct heap *heap, const struct heap_host *host, uint64_t reserved, bool debug,
                  uint32_t seed);

@@ -10,19 +10,13 @@ struct journal *journal_init(void *memory, size_t size)
     return journal;
 }
 
-void journal_roll_back(struct journal *journal, journal_locate_fn *locate, void *context)
+void journal_walk_back(const struct journal *journal, journal_visit_fn *visit, void *context)
 {
-    uint64_t end = journal->length;
-
-    while (end > 0) {
+    for (uint64_t end = journal->length; end > 0;) {
         struct journal_entry entry;
 
         memcpy(&entry, journal->log + end - sizeof(entry), sizeof(entry));
         end -= sizeof(entry) + journal_padded(entry.size);
-
-        unsigned char *base = locate(context, entry.file);
-        if (base)
-            memcpy(base + entry.offset, journal->log + end, entry.size);
+        visit(context, &entry, journal->log + end);
     }
-    journal_commit(journal);
 }

@@ -33,9 +33,6 @@ struct journal_file {
     uint32_t id;
 };
 
-/* Returns where a file is mapped now, or NULL if it was not kept. */
-typedef unsigned char *journal_locate_fn(void *context, uint32_t file);
-
 static inline size_t journal_padded(size_t size)
 {
     return (size + 7) & ~(size_t)7;
@@ -71,5 +68,9 @@ static inline void journal_commit(struct journal *journal)
 /* Makes an empty journal in `size` bytes of memory. */
 struct journal *journal_init(void *memory, size_t size);
 
-/* Undoes everything since the last commit. */
-void journal_roll_back(struct journal *journal, journal_locate_fn *locate, void *context);
+typedef void journal_visit_fn(void *context, const struct journal_entry *entry,
+                              const unsigned char *old_bytes);
+
+/* Visits the entries since the last commit, newest first. Putting each one's bytes back in that
+ * order, and then committing, undoes them all. */
+void journal_walk_back(const struct journal *journal, journal_visit_fn *visit, void *context);

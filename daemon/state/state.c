@@ -64,21 +64,21 @@ static void state_format(const struct config *config)
 }
 
 /* `context` is the file that was borrowed for the entry before, which is usually the same. */
-static unsigned char *journalled_file_locate(void *context, uint32_t id)
+static void entry_undo(void *context, const struct journal_entry *entry, const unsigned char *old)
 {
-    struct kept_file *file = context;
-    const char *kind = id & JOURNAL_SPACE ? "guest" : "records";
+    struct kept_file *file = entry->file ? context : &state.file;
+    const char *kind = entry->file & JOURNAL_SPACE ? "guest" : "records";
+    uint32_t key = entry->file % JOURNAL_SPACE;
 
-    if (id == 0)
-        return state.file.base;
-    if (file->kind == kind && file->key == id % JOURNAL_SPACE)
-        return file->base;
-    sparse_free(file->base, file->size);
-    if (kept_file_borrow(file, kind, id % JOURNAL_SPACE))
-        return file->base;
-    /* Going on would leave the records half changed. The next start will try again. */
-    log_line(LOG_CRIT, "cannot finish recovery: %s", refusal.message);
-    exit(EXIT_FAILURE);
+    if (entry->file && (file->kind != kind || file->key != key)) {
+        sparse_free(file->base, file->size);
+        if (!kept_file_borrow(file, kind, key)) {
+            /* Going on would leave the records half changed. The next start will try again. */
+            log_line(LOG_CRIT, "cannot finish recovery: %s", refusal.message);
+            exit(EXIT_FAILURE);
+        }
+    }
+    memcpy(file->base + entry->offset, old, entry->size);
 }
 
 bool state_open(const struct config *config, bool *restored)
@@ -101,7 +101,8 @@ bool state_open(const struct config *config, bool *restored)
     settings = &state.header->config;
 
     struct kept_file borrowed = {0};
-    journal_roll_back(state.journal.journal, journalled_file_locate, &borrowed);
+    journal_walk_back(state.journal.journal, entry_undo, &borrowed);
+    journal_commit(state.journal.journal);
     sparse_free(borrowed.base, borrowed.size);
     return true;
 }

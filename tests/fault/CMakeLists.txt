@@ -5,7 +5,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inject.c)
 
 add_executable(faulty_heapd ${PROJECT_SOURCE_DIR}/daemon/server/main.c inject.c)
 target_compile_definitions(faulty_heapd PRIVATE IS_DAEMON=1)
-target_link_libraries(faulty_heapd PRIVATE heapd_daemon test_support)
+target_link_libraries(faulty_heapd PRIVATE heapd_daemon heapd_audit test_support)
 target_link_options(faulty_heapd PRIVATE ${wraps} LINKER:--wrap=envelope_put)
 
 string(COMPARE NOTEQUAL "${HEAPD_SANITIZE}" "" sanitized)

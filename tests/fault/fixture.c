@@ -1,7 +1,7 @@
 /* The observer of a fault test, and what it sees. */
 #include "tests/fault/fixture.h"
 
-#include "daemon/user.h"
+#include "daemon/model/user.h"
 
 enum {
     STORED_WHEN_EMPTY = 2, /* the state, and the observer's socket */

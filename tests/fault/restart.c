@@ -10,7 +10,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "daemon/state.h"
+#include "daemon/state/state.h"
 #include "tests/fault/fixture.h"
 #include "tests/support/process.h"
 #include "tests/support/suite.h"

@@ -1,6 +1,8 @@
 /* The hle profile, rule by rule. Codes and addresses are written out, not taken from the source. */
 #include "tests/guest/fixture.h"
 
+#include "tests/heap/undo.h"
+
 static void setup(void)
 {
     fixture_start(GUEST_HLE, 0);
@@ -290,12 +292,6 @@ TEST(eight_blocks_of_four_mappings_draw_on_the_budget)
     assert_result(CALL(guest_block_map, handle, 0x10000000, 1), 0xe0a01bf5);
 }
 
-static unsigned char *locate(void *context, uint32_t file)
-{
-    (void)file;
-    return context;
-}
-
 TEST(a_change_that_was_not_committed_is_rolled_back)
 {
     succeed(guest_control_memory(guest_draft(record), (struct guest_control){3, 0, 0, 0x1000, 3}));
@@ -303,7 +299,7 @@ TEST(a_change_that_was_not_committed_is_rolled_back)
     ck_assert_uint_eq(used(), 40 << 10);
     ck_assert(!allows(0x08001000, 0));
 
-    journal_roll_back(record_file.journal, locate, record);
+    journal_undo(&record_file);
     guest_publish(record);
     ck_assert_uint_eq(used(), 36 << 10);
     ck_assert_uint_eq(record->counters.generation, 0);

@@ -1,6 +1,8 @@
 /* The heap that the allocator's tests work on. */
 #include "tests/heap/fixture.h"
 
+#include "tests/heap/undo.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -66,17 +68,11 @@ void fixture_commit(void)
     journal_commit(heap.host.storage.journal);
 }
 
-static unsigned char *locate(void *storage, uint32_t file)
-{
-    (void)file;
-    return storage;
-}
-
 void fixture_recover(void)
 {
     struct heap_host host = heap.host;
 
-    journal_roll_back(host.storage.journal, locate, host.storage.base);
+    journal_undo(&host.storage);
     memset(owners, 0, sizeof(owners));
     heap_restore(&heap, &host);
 }

@@ -1,0 +1,1 @@
+heapd_add_script_test(layers circles.py LABELS plain)
