@@ -110,7 +110,8 @@ bool request_dispatch(struct request *request)
         request->is_resumed && kept->reply.size && kept->reply.id == request->message.id;
     if (request->is_repeat)
         return true;
-    kept->requests += !request->was_postponed;
+    kept->requests +=
+        !request->was_postponed && request->message.body_case != HEAPD__REQUEST__BODY_HELLO;
     leases_drain_own(request->client);
 
     const struct request_type *type = request_type_of(request->message.body_case);
