@@ -1,7 +1,7 @@
 /* The daemon inside a fuzzer's own process, with no socket to listen on and no store. */
 #pragma once
 
-#include "tests/fault/wire.h"
+#include "tests/support/wire.h"
 
 /* Starts the daemon the first time. */
 void embedded_connect(struct wire *wire);

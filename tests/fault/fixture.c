@@ -3,10 +3,6 @@
 
 #include "daemon/model/user.h"
 
-enum {
-    STORED_WHEN_EMPTY = 2, /* the state, and the observer's socket */
-};
-
 heapd_client *observer;
 static uint64_t spent_when_empty;
 
@@ -38,7 +34,7 @@ static bool service_is_empty(void)
 void service_expect_empty(void)
 {
     WAIT_UNTIL(service_is_empty());
-    WAIT_UNTIL(test_daemon_stored(server) == STORED_WHEN_EMPTY);
+    WAIT_UNTIL(test_daemon_stored(server) == STORED_FOR_ONE_CLIENT);
 }
 
 uint64_t live_blocks_in(heapd_heap *heap)

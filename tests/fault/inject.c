@@ -14,6 +14,10 @@
 
 #include "tests/support/support.h"
 
+#if IS_DAEMON
+#include "daemon/requests/table.h"
+#endif
+
 #define FILE_VARIABLE "HEAPD_FAULT_FILE"
 
 static struct fault *fault;
@@ -27,14 +31,6 @@ static void fault_map(const char *path)
     REQUIRE(fault != MAP_FAILED && close(file) == 0);
 }
 
-__attribute__((constructor)) static void fault_inherit(void)
-{
-    const char *path = getenv(FILE_VARIABLE);
-
-    if (path)
-        fault_map(path);
-}
-
 /* In the folder that the suite removes. */
 struct fault *fault_new(void)
 {
@@ -44,6 +40,24 @@ struct fault *fault_new(void)
     fault_map(path);
     free(path);
     return fault;
+}
+
+bool fault_launch(struct fault *armed, enum fault_kind kind, struct test_daemon *daemon)
+{
+    armed->kind = kind;
+    test_daemon_launch(daemon);
+    bool serves = test_daemon_wait_ready(daemon);
+    armed->kind = FAULT_NONE;
+
+    /* The fault may also have struck just after the daemon said that it serves. */
+    if (serves && !(kind == FAULT_DAEMON_DIES && fault_has_struck(armed)))
+        return true;
+
+    int status = test_daemon_wait_exit(daemon);
+    if (status != (kind == FAULT_DAEMON_DIES ? 128 + SIGKILL : EXIT_FAILURE))
+        test_fail("after a fault in %s, the daemon's start ended with status %d", armed->call,
+                  status);
+    return false;
 }
 
 static bool fault_strikes(enum fault_kind kind, const char *call)
@@ -112,11 +126,44 @@ WRAP(epoll_ctl, int, -1, (int a, int b, int c, void *d), (a, b, c, d))
 // clang-format on
 
 #if IS_DAEMON
-/* Every reply is framed just before its request commits. */
-bool __real_envelope_put(void *buffer, const void *envelope);
-bool __wrap_envelope_put(void *buffer, const void *envelope)
+/* The daemon calls this at the start of each commit. */
+void __real_audit_commit(void);
+void __wrap_audit_commit(void)
 {
-    fault_strikes(FAULT_DAEMON_DIES, "envelope_put");
-    return __real_envelope_put(buffer, envelope);
+    __real_audit_commit();
+    if (!state_is_clean())
+        fault_strikes(FAULT_DAEMON_DIES, "a commit");
+}
+
+bool __real_envelope_decode(ProtobufCBinaryData bytes, struct arena *arena,
+                            Heapd__Request *request);
+bool __wrap_envelope_decode(ProtobufCBinaryData bytes, struct arena *arena, Heapd__Request *request)
+{
+    bool decoded = __real_envelope_decode(bytes, arena, request);
+
+    if (decoded && fault && fault->kind != FAULT_NONE)
+        fault->requests[request->body_case].was_sent = true;
+    return decoded;
+}
+
+static void requests_describe(void)
+{
+    for (unsigned i = 0; i < heapd__request__descriptor.n_fields; i++) {
+        unsigned kind = heapd__request__descriptor.fields[i].id;
+        const struct request_type *type = request_type_of(kind);
+
+        REQUIRE(kind < FAULT_REQUEST_KINDS);
+        fault->requests[kind].changes = type && type->changes;
+    }
+}
+
+__attribute__((constructor)) static void fault_inherit(void)
+{
+    const char *path = getenv(FILE_VARIABLE);
+
+    if (path) {
+        fault_map(path);
+        requests_describe();
+    }
 }
 #endif

@@ -6,9 +6,9 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* As the shipped units have it. */
 enum {
-    TEST_STORE_SIZE = 16384
+    TEST_STORE_SIZE = 16384,   /* as the shipped units have it */
+    STORED_FOR_ONE_CLIENT = 2, /* with no heap: the state, and that client's socket */
 };
 
 /* The lists end with NULL (see STRINGS), and are read again at each launch. */

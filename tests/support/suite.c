@@ -93,6 +93,7 @@ int main(int argc, char **argv)
     static char *folder;
     static SRunner *runner;
 
+    setlinebuf(stdout);
     folder = folder_create();
     setenv("TMPDIR", folder, 1);
     runner = srunner_create(suite_gather(basename(argv[0]), argc > 1 ? argv[1] : ""));

@@ -1,2 +1,0 @@
-/* The wire client is in tests/support. */
-#include "tests/support/wire.h"
