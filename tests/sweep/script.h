@@ -56,10 +56,10 @@ extern heapd_client *client, *peer;
         sweep_recovery(&script);                                                                   \
     }
 
-void script_register(const struct script *script);
-void sweep_failures(const struct script *script);
-void sweep_kills(const struct script *script);
-void sweep_recovery(const struct script *script);
+void script_register(const struct script *new_script);
+void sweep_failures(const struct script *chosen);
+void sweep_kills(const struct script *chosen);
+void sweep_recovery(const struct script *chosen);
 
 /* Has the library send a request for which it has no call of its own, with a body as in wire.h.
  * The reply's body is valid until the client's next call. */
