@@ -21,6 +21,9 @@ enum {
     SPACE_FAULT_TEXT_SIZE = 200,
 };
 
+/* This bit is set in the tickets that clients choose, and clear in the daemon's. */
+#define SPACE_CLIENTS_TICKET (UINT32_C(1) << 31)
+
 /* What a tool has asked of the frame point. */
 struct space_job {
     uint32_t ticket; /* 0 in an empty slot */

@@ -46,6 +46,14 @@ static bool access_list_is_valid(const Heapd__SubmitJob *submit, bool *writes)
            refuse(HEAPD__ERROR__INVALID, "an access list's accesses and data do not match");
 }
 
+static bool ticket_is_free(const struct request *request, uint32_t ticket)
+{
+    return !ticket ||
+           ((ticket & SPACE_CLIENTS_TICKET) &&
+            !job_find(request->space, request->client, ticket)) ||
+           refuse(HEAPD__ERROR__INVALID, "ticket %#x is in use, or its top bit is clear", ticket);
+}
+
 bool handle_submit_job(struct request *request)
 {
     const Heapd__SubmitJob *submit = request->message.submit_job;
@@ -55,7 +63,9 @@ bool handle_submit_job(struct request *request)
         return refuse(HEAPD__ERROR__UNSUPPORTED, "unsupported job %d", submit->kind);
     if (submit->kind == HEAPD__JOB_KIND__JOB_STEP && submit->frames == 0)
         return refuse(HEAPD__ERROR__INVALID, "a step is one frame at least");
-    if (!access_list_is_valid(submit, &writes))
+    if (submit->expires_ms && clock_ns(CLOCK_REALTIME) / NS_PER_MS > submit->expires_ms)
+        return refuse(HEAPD__ERROR__TIMEOUT, "the job expired before the daemon could take it");
+    if (!ticket_is_free(request, submit->ticket) || !access_list_is_valid(submit, &writes))
         return false;
 
     enum space_right right = writes ? SPACE_MAY_WRITE : SPACE_MAY_READ;

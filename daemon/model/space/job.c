@@ -42,10 +42,10 @@ struct space_job *job_new(struct space *space, const struct attachment *submitte
 
     struct space_access_list *list = &page->access_lists[job - page->jobs];
     bool is_list = submit->kind == HEAPD__JOB_KIND__JOB_BATCH;
-    SPACE_SET(space, page->tickets, page->tickets % UINT32_MAX + 1);
+    SPACE_SET(space, page->tickets, page->tickets % (SPACE_CLIENTS_TICKET - 1) + 1);
     SPACE_SET(space, *job,
               ((struct space_job){
-                  .ticket = page->tickets,
+                  .ticket = submit->ticket ? submit->ticket : page->tickets,
                   .attachment = attachment_id(submitter),
                   .kind = (uint32_t)submit->kind,
                   .stage = is_list && submit->at_once ? JOB_DUE : JOB_WAITING,
