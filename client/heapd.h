@@ -4,8 +4,10 @@
  * give NULL or 0, and heapd_last_error() says why. A refusal changes nothing.
  *
  * Every call is thread-safe, except that a handle must not be in use while it is closed. The
- * library starts no threads, installs no signal handlers, prints nothing and never aborts. A forked
- * child does not inherit a connection: its calls fail with HEAPD_E_FORKED.
+ * library starts no threads, installs no signal handlers, prints nothing and never aborts. Signals
+ * do not interrupt it, and its only cancellation point is the sleep in heapd_watch_wait. A forked
+ * child does not inherit a connection: its calls fail with HEAPD_E_FORKED, but it may close and
+ * disconnect. A NULL where something is needed gives HEAPD_E_INVALID.
  *
  * Options may be NULL, and a zero field means its default. Set `struct_size` to the size of the
  * struct, so that it can grow without breaking old binaries.
@@ -61,7 +63,7 @@ enum {
     HEAPD_E_BUFFER = -24,      /* the caller's buffer is too small */
     HEAPD_E_SYSTEM = -25,      /* out of memory or descriptors, or a system call failed */
     HEAPD_E_NO_DAEMON = -26,   /* nobody answers on the socket */
-    HEAPD_E_GONE = -27,        /* the daemon's state is gone; mappings stay readable */
+    HEAPD_E_GONE = -27,        /* the client or its daemon has ended; mappings stay readable */
     HEAPD_E_FORKED = -28,      /* the connection belongs to the parent process */
     HEAPD_E_PROTOCOL = -29,    /* a malformed message */
     HEAPD_E_VERSION = -30,     /* a protocol, kept state or file of another version */
@@ -84,7 +86,12 @@ const char *heapd_error_name(int error);
 typedef struct heapd_client_options {
     size_t struct_size;
     const char *label; /* shown in listings and logs; the program's name by default */
-    uint64_t quota;    /* bytes; a higher one than the default must be allowed */
+    uint64_t quota;    /* bytes; by default $HEAPD_QUOTA, else the daemon's default */
+    /* Optional. While a call waits for a daemon that does not answer, this is asked several times a
+     * second, and must not use the client. True ends the call with HEAPD_E_TIMEOUT; its request may
+     * still take effect later. */
+    bool (*gives_up)(void *context);
+    void *context;
 } heapd_client_options;
 
 /* Connects to `socket_path`, else $HEAPD_SOCKET, else $XDG_RUNTIME_DIR/heapd.sock if it exists,
@@ -131,7 +138,8 @@ int heapd_chgrp(heapd_client *client, const char *name, uint32_t gid);
 /* ---- Blocks ---- */
 
 /* As their namesakes in libc, with blocks aligned to 16 bytes. Most calls make no request. A size
- * of 0 is HEAPD_E_INVALID, except that heapd_realloc then frees the block and returns NULL. */
+ * of 0 is HEAPD_E_INVALID, except that heapd_realloc then frees the block and returns NULL. A
+ * failure sets errno to ENOMEM, or to EINVAL with HEAPD_E_INVALID. heapd_free keeps errno. */
 void *heapd_malloc(heapd_heap *heap, size_t size);
 void *heapd_calloc(heapd_heap *heap, size_t count, size_t size);
 void *heapd_realloc(heapd_heap *heap, void *block, size_t size);
@@ -641,7 +649,8 @@ int heapd_frame(heapd_space *space);
 /* ---- Tools on a running guest ----
  *
  * These wait for the owner's frame point: for ever if `timeout_ms` is negative, else until
- * HEAPD_E_TIMEOUT, after which nothing has happened. */
+ * HEAPD_E_TIMEOUT, after which nothing has happened. If the daemon itself does not answer, they
+ * give up a second after the timeout. What it had accepted before is withdrawn when it wakes. */
 
 enum {
     HEAPD_ACCESS_READ,

@@ -1,4 +1,3 @@
-include_directories(${PROJECT_SOURCE_DIR})
 pkg_check_modules(UNICORN REQUIRED IMPORTED_TARGET unicorn>=2)
 find_program(ARM_AS arm-none-eabi-as REQUIRED)
 find_program(ARM_LD arm-none-eabi-ld REQUIRED)

@@ -123,8 +123,14 @@ void heapd_checkpoint_free(heapd_checkpoint *checkpoint)
 
 void heapd_checkpoint_get_info(const heapd_checkpoint *checkpoint, heapd_checkpoint_info *info)
 {
-    const struct space_description *description = &checkpoint->description;
+    if (!checkpoint || !info) {
+        fail_missing(info ? "the checkpoint" : "the place for the info");
+        if (info)
+            *info = (heapd_checkpoint_info){0};
+        return;
+    }
 
+    const struct space_description *description = &checkpoint->description;
     *info =
         (heapd_checkpoint_info){.profile = description->profile,
                                 .budget = description->budget,
@@ -139,6 +145,9 @@ void heapd_checkpoint_get_info(const heapd_checkpoint *checkpoint, heapd_checkpo
 int heapd_checkpoint_maps(const heapd_checkpoint *checkpoint, heapd_mapping **mappings,
                           size_t *count)
 {
+    if (!checkpoint || !mappings || !count)
+        return fail_missing(checkpoint ? "the place for the map" : "the checkpoint");
+
     size_t found = checkpoint->description.mapping_count;
     heapd_mapping *copy = calloc(found + 1, sizeof *copy);
 
@@ -196,6 +205,8 @@ static const unsigned char *bytes_at(const heapd_checkpoint *checkpoint, uint64_
 int heapd_checkpoint_peek(const heapd_checkpoint *checkpoint, uint32_t address, void *out,
                           size_t size)
 {
+    if (!checkpoint || (size && !out))
+        return fail_missing(checkpoint ? "the buffer" : "the checkpoint");
     for (uint64_t next = address; next - address < size;) {
         const heapd_mapping *mapping = mapping_find(checkpoint, next);
 

@@ -9,6 +9,7 @@
 
 #include "client/checkpoint/checkpoint.h"
 #include "client/core/error.h"
+#include "client/core/guard.h"
 
 /* How often a save starts again when the map of an ownerless space changes under it. */
 enum {
@@ -165,7 +166,8 @@ static int save_attempt(heapd_space *space, const heapd_checkpoint *base, int ti
 int heapd_checkpoint_save(heapd_space *space, const heapd_checkpoint *base, int timeout_ms,
                           heapd_checkpoint **checkpoint)
 {
-    int error = HEAPD_E_BUSY;
+    DEFER_CANCELLATION;
+    int error = checkpoint ? HEAPD_E_BUSY : fail_missing("the place for the checkpoint");
 
     for (int attempt = 0; attempt < SAVE_ATTEMPTS && error == HEAPD_E_BUSY; attempt++)
         error = save_attempt(space, base, timeout_ms, checkpoint);
@@ -213,8 +215,11 @@ static int restore_through(heapd_space *space, const heapd_checkpoint *checkpoin
 
 int heapd_checkpoint_restore(heapd_space *space, const heapd_checkpoint *checkpoint, int timeout_ms)
 {
+    DEFER_CANCELLATION;
     heapd_checkpoint_info info;
 
+    if (!checkpoint)
+        return fail_missing("the checkpoint");
     heapd_checkpoint_get_info(checkpoint, &info);
 
     struct space_page *pages = reallocarray(NULL, info.bytes / HEAPD_PAGE_SIZE + 1, sizeof *pages);

@@ -14,7 +14,9 @@
 
 #include "client/checkpoint/checkpoint.h"
 #include "client/checkpoint/format.h"
+#include "client/core/descriptor.h"
 #include "client/core/error.h"
+#include "client/core/guard.h"
 #include "util/atomic_file.h"
 
 struct reader {
@@ -211,8 +213,11 @@ static int reader_take_file(struct reader *reader, heapd_checkpoint **checkpoint
 
 int heapd_checkpoint_read_file(const char *path, heapd_checkpoint **checkpoint)
 {
-    if (!path)
-        return fail_missing("a checkpoint's path");
+    DEFER_CANCELLATION;
+    RESERVE_STANDARD_STREAMS;
+
+    if (!path || !checkpoint)
+        return fail_missing(path ? "the place for the checkpoint" : "the path");
     /* Without O_NONBLOCK, a FIFO would hang the call before it could be refused. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
@@ -312,6 +317,8 @@ static void writer_put_file(struct writer *writer, const heapd_checkpoint *check
 
 int heapd_checkpoint_write_file(const heapd_checkpoint *checkpoint, const char *path)
 {
+    DEFER_CANCELLATION;
+    RESERVE_STANDARD_STREAMS;
     struct stat existing;
 
     if (!checkpoint || !path)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "client/checkpoint/checkpoint.h"
-#include "client/core/error.h"
+#include "client/space/space.h"
 
 struct heapd_rewind {
     heapd_space *space;
@@ -20,8 +20,12 @@ struct heapd_rewind {
 
 int heapd_rewind_create(heapd_space *space, uint64_t budget, heapd_rewind **ring)
 {
-    if (!space || budget == 0)
-        return fail(HEAPD_E_INVALID, "a rewind ring needs a space and a budget in bytes");
+    int error = ring ? space_check(space, SPACE_TO_READ) : fail_missing("the place for the ring");
+
+    if (error)
+        return error;
+    if (budget == 0)
+        return fail(HEAPD_E_INVALID, "a rewind ring needs a budget in bytes");
 
     heapd_rewind *made = malloc(sizeof *made);
 
@@ -97,8 +101,11 @@ static int ring_restore(heapd_rewind *ring, size_t back, int timeout_ms)
 
 static int ring_lock(heapd_rewind *ring)
 {
-    if (pthread_mutex_lock(&ring->lock) == 0)
-        return 0;
+    /* In a forked child, a thread of the parent may seem to hold the lock. */
+    int error = ring ? space_check(ring->space, SPACE_TO_READ) : fail_missing("the ring");
+
+    if (error || pthread_mutex_lock(&ring->lock) == 0)
+        return error;
     return fail(HEAPD_E_BUSY, "a hook cannot use the ring whose push or restore called it");
 }
 
@@ -125,12 +132,12 @@ int heapd_rewind_restore(heapd_rewind *ring, size_t back, int timeout_ms)
 
 size_t heapd_rewind_count(const heapd_rewind *ring)
 {
-    return ring->count;
+    return ring ? ring->count : 0;
 }
 
 uint64_t heapd_rewind_bytes(const heapd_rewind *ring)
 {
-    return ring->bytes;
+    return ring ? ring->bytes : 0;
 }
 
 void heapd_rewind_free(heapd_rewind *ring)

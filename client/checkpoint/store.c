@@ -40,6 +40,30 @@ struct page_store {
     size_t spare_count;
 };
 
+/* Whoever changes a store holds this for reading, and a fork takes it for writing. So a child finds
+ * every store whole and unlocked, and can use the checkpoints that it inherited. */
+static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+static void stores_lock_for_fork(void)
+{
+    pthread_rwlock_wrlock(&fork_lock);
+}
+
+static void stores_unlock_in_parent(void)
+{
+    pthread_rwlock_unlock(&fork_lock);
+}
+
+static void stores_unlock_in_child(void)
+{
+    fork_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+}
+
+__attribute__((constructor)) static void stores_watch_forks(void)
+{
+    pthread_atfork(stores_lock_for_fork, stores_unlock_in_parent, stores_unlock_in_child);
+}
+
 /* Aligned to its size, so that a page finds its slab by masking. */
 static struct slab *slab_new(bool huge)
 {
@@ -90,12 +114,14 @@ void page_store_unref(struct page_store *store)
 
 void page_store_lock(struct page_store *store)
 {
+    pthread_rwlock_rdlock(&fork_lock);
     pthread_mutex_lock(&store->lock);
 }
 
 void page_store_unlock(struct page_store *store)
 {
     pthread_mutex_unlock(&store->lock);
+    pthread_rwlock_unlock(&fork_lock);
 }
 
 unsigned char *page_store_take(struct page_store *store)

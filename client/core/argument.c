@@ -1,6 +1,7 @@
 #include "client/core/argument.h"
 
 #include "client/core/error.h"
+#include "client/core/guard.h"
 #include "util/identity.h"
 
 #include <stdlib.h>
@@ -31,6 +32,7 @@ int path_parse(const char *path, ProtobufCBinaryData *name, protobuf_c_boolean *
     if (!slash)
         return 0;
 
+    DEFER_CANCELLATION; /* looking a user up reads files */
     char *user = strndup(path, (size_t)(slash - path));
     if (!user)
         return fail_errno("copy a name");

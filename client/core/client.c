@@ -3,11 +3,10 @@
 
 #include "client/core/argument.h"
 #include "client/core/call.h"
+#include "client/core/deadline.h"
 #include "client/core/handle.h"
 #include "util/size.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,11 +59,21 @@ int client_check(const heapd_client *client)
     if (!*client->key)
         return fail(HEAPD_E_FORKED,
                     "the connection is the parent process's; connect again in the child");
+    if (client->gone && client->end_reason[0])
+        return fail(HEAPD_E_GONE, "the daemon ended this client: %s", client->end_reason);
     if (client->gone)
         return fail(HEAPD_E_GONE,
                     "the daemon has stopped and its heaps are gone; what is mapped can "
                     "still be read, but carry on with a new connection");
     return 0;
+}
+
+/* A child that closed everything and connected again may have the same heap at the same number.
+ * Only the lifeline's file is this client's alone. */
+void client_close_descriptor(const heapd_client *client, struct descriptor *descriptor)
+{
+    if (descriptor_is_intact(&client->lifeline))
+        descriptor_close(descriptor);
 }
 
 static int address_choose(struct sockaddr_un *address, const char *path)
@@ -104,12 +113,20 @@ static uint64_t poll_window_ns(void)
     return 1000 * microseconds;
 }
 
+static int quota_from_environment(uint64_t *quota)
+{
+    const char *text = secure_getenv("HEAPD_QUOTA");
+
+    if (!text || !text[0] || size_parse(text, quota))
+        return 0;
+    return fail(HEAPD_E_INVALID, "HEAPD_QUOTA is not a size, such as 512M or 1G");
+}
+
 static void client_free(heapd_client *client)
 {
-    if (client->socket >= 0 && client->socket != client->lifeline)
-        close(client->socket);
-    if (client->lifeline >= 0)
-        close(client->lifeline);
+    client_drop_posted(client);
+    descriptor_close(&client->successor);
+    descriptor_close(&client->lifeline);
     key_free(client->key);
     buffer_deinit(&client->input);
     buffer_deinit(&client->output);
@@ -125,17 +142,22 @@ int heapd_connect(const char *socket_path, const heapd_client_options *options,
 
     if (!client)
         return fail_missing("the place for the client");
-    OPTIONS_COPY(ours, options, quota);
+    OPTIONS_COPY(ours, options, context);
     hello.label = bytes_of(ours.label ? ours.label : program_invocation_short_name);
     hello.quota = ours.quota;
+    if (!hello.quota && quota_from_environment(&hello.quota))
+        return heapd_last_error();
 
     heapd_client *made = malloc(sizeof(*made));
     if (!made)
         return fail_errno("make a client");
     *made = (heapd_client){.key = key_new(),
-                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .gives_up = ours.gives_up,
+                           .context = ours.context,
+                           .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP,
                            .handles_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-                           .lifeline = -1,
+                           .lifeline = NO_DESCRIPTOR,
+                           .successor = NO_DESCRIPTOR,
                            .socket = -1,
                            .spin.window_ns = poll_window_ns()};
     arena_init(&made->arena, NULL, 0);
@@ -149,19 +171,23 @@ int heapd_connect(const char *socket_path, const heapd_client_options *options,
     return 0;
 }
 
-/* The daemon hangs up once it has ended the client, so others then see its blocks free. A forked
- * child may have the sockets too, so closing them would not be enough. */
+/* A forked child may have the sockets too, so closing them would not be enough. Waiting for the
+ * daemon to react means that others see the client's blocks free once this returns. */
 static void client_hang_up(const heapd_client *client)
 {
-    struct pollfd current = {.fd = client->socket, .events = POLLRDHUP};
+    struct pollfd current = {.fd = client->socket, .events = POLLIN | POLLRDHUP};
 
-    shutdown(client->lifeline, SHUT_WR);
-    if (client->socket >= 0)
-        poll(&current, 1, GOODBYE_MS);
+    if (!descriptor_is_intact(&client->lifeline))
+        return;
+    shutdown(client->lifeline.fd, SHUT_WR);
+    if (client->socket >= 0 && !client->unanswered)
+        poll_until(&current, deadline_after(GOODBYE_MS));
 }
 
 void heapd_disconnect(heapd_client *client)
 {
+    DEFER_CANCELLATION;
+
     if (!client)
         return;
     while (!LIST_EMPTY(&client->handles))

@@ -1,7 +1,9 @@
 /* A client: one connection to the daemon, and all that is open through it. */
 #pragma once
 
+#include "client/core/descriptor.h"
 #include "client/core/error.h"
+#include "client/core/guard.h"
 #include "proto/envelope.h"
 #include "proto/spin.h"
 
@@ -14,13 +16,25 @@ struct heapd_client {
     /* In a page that a forked child sees as zero. */
     _Atomic uint64_t *key;
     _Atomic bool gone;
+    /* What threads have left to be sent by whoever has the lock. */
     _Atomic bool owes_nudge;
+    struct posted *_Atomic posted;
+
+    bool (*gives_up)(void *context); /* the program's, or NULL */
+    void *context;
 
     pthread_mutex_t lock; /* for a call, and for what follows it here */
     struct sockaddr_un address;
-    int lifeline; /* the first socket: the client lasts as long as it is open */
-    int socket;   /* the same, until the daemon restarts; -1 while there is none */
+    /* The first socket. The client lasts as long as it is open, and a forked child's copy keeps the
+     * blocks allocated. */
+    struct descriptor lifeline;
+    /* The socket for after a restart. It is made in advance, so that a process that has run out of
+     * descriptors can still resume. */
+    struct descriptor successor;
+    int socket; /* whichever of the two carries the calls, or -1 */
     uint64_t last_id;
+    bool unanswered;      /* nobody waited for the reply to the last request */
+    char end_reason[256]; /* if the daemon gave one; constant once `gone` is set */
     unsigned char token[TOKEN_SIZE];
     struct spin spin;
     struct buffer output, input;
@@ -43,6 +57,9 @@ struct heapd_client {
 
 /* 0 if the client can be used in this process. */
 int client_check(const heapd_client *client);
+/* Closes a descriptor of one of the client's handles, unless the program has closed it already. */
+void client_close_descriptor(const heapd_client *client, struct descriptor *descriptor);
+
 enum {
     NO_KEY = 1
 };

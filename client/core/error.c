@@ -1,33 +1,81 @@
 /* The last error of each thread, and the errors' names. */
 #include "client/core/error.h"
 
+#include "client/core/guard.h"
 #include "heapd.pb-c.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static_assert(HEAPD_E_FORMAT == -HEAPD__ERROR__FORMAT && HEAPD_E_QUOTA == -HEAPD__ERROR__QUOTA,
               "the library's errors are the protocol's, negated");
 
+enum {
+    MESSAGE_SIZE = 384
+};
+
 static _Thread_local int last_error;
 static _Thread_local uint32_t fault_address;
-static _Thread_local char last_message[384];
+
+/* Messages are allocated, because all our thread-local variables go in the loader's static block,
+ * which has few bytes to spare for a library that comes late, by dlopen. */
+static pthread_key_t message_key;
+static _Atomic bool has_message_key;
+
+static char *message_of_thread(void)
+{
+    return has_message_key ? pthread_getspecific(message_key) : NULL;
+}
+
+/* The priority puts these outside the constructors and destructors of a program that links the
+ * static library. */
+__attribute__((constructor(101))) static void messages_init(void)
+{
+    has_message_key = pthread_key_create(&message_key, free) == 0;
+}
+
+__attribute__((destructor(101))) static void messages_deinit(void)
+{
+    free(message_of_thread());
+    if (has_message_key)
+        pthread_key_delete(message_key);
+    has_message_key = false;
+}
+
+static char *message_new(void)
+{
+    char *message = has_message_key ? malloc(MESSAGE_SIZE) : NULL;
+
+    if (message && pthread_setspecific(message_key, message) == 0)
+        return message;
+    free(message);
+    return NULL;
+}
 
 int fail(int error, const char *format, ...)
 {
-    /* An argument may be the last message itself. */
-    char message[sizeof(last_message)];
+    KEEP_ERRNO;
+    char text[MESSAGE_SIZE]; /* an argument may be the last message itself */
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(message, sizeof(message), format, arguments);
+    vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    memcpy(last_message, message, strlen(message) + 1);
+
+    char *message = message_of_thread();
+    if (message || (message = message_new()))
+        memcpy(message, text, strlen(text) + 1);
     last_error = error;
     return error;
+}
+
+void *fail_allocation(void)
+{
+    errno = last_error == HEAPD_E_INVALID ? EINVAL : ENOMEM;
+    return NULL;
 }
 
 int fail_errno(const char *doing)
@@ -42,7 +90,9 @@ int heapd_last_error(void)
 
 const char *heapd_last_message(void)
 {
-    return last_message;
+    const char *message = message_of_thread();
+
+    return message ? message : last_error ? heapd_error_name(last_error) : "";
 }
 
 void fault_address_set(uint32_t address)

@@ -6,6 +6,8 @@
 /* Each returns the error. The second gives HEAPD_E_SYSTEM, and names errno. */
 __attribute__((format(printf, 2, 3), cold)) int fail(int error, const char *format, ...);
 int fail_errno(const char *doing);
+/* Returns NULL, and sets errno as malloc would for the last error. */
+void *fail_allocation(void);
 /* For a NULL where the caller must give something. */
 static inline int fail_missing(const char *what)
 {

@@ -27,10 +27,10 @@ void handle_add(heapd_client *client, struct handle *handle, const struct handle
 void handle_discard(heapd_client *client, struct handle *handle)
 {
     handles_lock(client);
-    if (*client->key)
-        pthread_mutex_lock(&client->lock);
+
+    bool locked = *client->key && pthread_mutex_lock(&client->lock) == 0;
     LIST_REMOVE(handle, link);
-    if (*client->key)
+    if (locked)
         pthread_mutex_unlock(&client->lock);
     handle->kind->discard(handle);
     handles_unlock(client);

@@ -61,7 +61,7 @@ void *block_allocate(heapd_heap *heap, size_t size, size_t alignment, bool zero)
 {
     heapd_block block;
 
-    return allocate(heap, size, alignment, zero, false, &block) ? NULL
+    return allocate(heap, size, alignment, zero, false, &block) ? fail_allocation()
                                                                 : heap->payloads + block.offset;
 }
 

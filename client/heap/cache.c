@@ -21,7 +21,7 @@ static _Thread_local LIST_HEAD(, cache) thread_caches;
 /* For both lists of every cache, since either its thread or its heap may end first. */
 static pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t thread_end;
-static bool can_cache;
+static _Atomic bool can_cache;
 
 static size_t stack_count(const struct stack *stack)
 {
@@ -157,6 +157,13 @@ static void caches_init(void)
     can_cache =
         pthread_key_create(&thread_end, on_thread_end) == 0 &&
         pthread_atfork(caches_lock_for_fork, caches_unlock_after_fork, caches_forget_in_child) == 0;
+}
+
+/* A plugin that contains the static library may be unloaded before its threads end. */
+__attribute__((destructor)) static void caches_deinit(void)
+{
+    if (atomic_exchange(&can_cache, false))
+        pthread_key_delete(thread_end);
 }
 
 static struct lease_thread *thread_place_find(const heapd_heap *heap)

@@ -4,11 +4,11 @@
 #include "client/core/aligned.h"
 #include "client/core/argument.h"
 #include "client/heap/cache.h"
+#include "util/size.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     OPEN_FLAGS = HEAPD_CREATE | HEAPD_EXCLUSIVE | HEAPD_READ_ONLY | HEAPD_TEMPORARY |
@@ -30,8 +30,7 @@ static void heap_free(struct handle *listed)
     lease_unmap(heap);
     if (heap->base)
         munmap(heap->base, heap->reserved);
-    if (heap->descriptor >= 0)
-        close(heap->descriptor);
+    client_close_descriptor(heap->client, &heap->descriptor);
     key_free(heap->key);
     free(heap);
 }
@@ -46,15 +45,20 @@ static const struct handle_kind heap_kind = {.discard = heap_free, .stop = heap_
 static int heap_map(heapd_heap *heap, uint32_t header_size)
 {
     Heapd__Handle handle = {.heap = heap->handle};
-    int error = client_ask_descriptor(heap->client, REQUEST(MAP_HEAP), &handle, &heap->descriptor);
+    int fd = -1;
+    int error = client_ask_descriptor(heap->client, REQUEST(MAP_HEAP), &handle, &fd);
 
     if (error)
         return error;
+    heap->descriptor = descriptor_of(fd);
     /* Blocks may be aligned to more than a page, so the mapping must be too. */
     heap->base = map_aligned(heap->reserved, HEAP_MAX_ALIGNMENT,
-                             PROT_READ | (heap->read_only ? 0 : PROT_WRITE), heap->descriptor);
+                             PROT_READ | (heap->read_only ? 0 : PROT_WRITE), fd);
     if (!heap->base)
-        return fail_errno("map the heap");
+        return fail(HEAPD_E_SYSTEM,
+                    "could not map the heap, which needs %s of address space: %m; raise `ulimit "
+                    "-v`, or make the heap with a smaller reserve",
+                    size_format(heap->reserved).text);
     madvise(heap->base, heap->reserved, MADV_DONTDUMP);
     heap->payloads = heap->base + header_size;
     heap->key = key_new();
@@ -73,7 +77,7 @@ static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read
         return fail_errno("make a heap's handle");
     *heap = (heapd_heap){.reserved = opened->reserved,
                          .client = client,
-                         .descriptor = -1,
+                         .descriptor = NO_DESCRIPTOR,
                          .handle = opened->heap,
                          .opens = 1,
                          .read_only = read_only,

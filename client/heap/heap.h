@@ -44,7 +44,7 @@ struct heapd_heap {
 
     heapd_client *client;
     unsigned char *base;
-    int descriptor;
+    struct descriptor descriptor;
     uint32_t handle;
     uint32_t opens;
     bool read_only, debug;

@@ -61,7 +61,7 @@ static void lease_map_locked(heapd_heap *heap)
         client_ask_descriptor(heap->client, REQUEST(MAP_LEASE), &handle, &descriptor))
         return;
     lease_map_file(heap, descriptor);
-    close(descriptor);
+    close_quietly(descriptor);
 }
 
 bool lease_map(heapd_heap *heap)

@@ -65,7 +65,7 @@ __attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t si
                                                      size_t alignment)
 {
     if (heap_check(heap, true))
-        return NULL;
+        return fail_allocation();
 
     uint32_t slot_size = slot_size_for(size, alignment);
     struct cache *cache = slot_size ? cache_get(heap) : NULL;
@@ -97,7 +97,7 @@ void *heapd_calloc(heapd_heap *heap, size_t count, size_t size)
 
     if (__builtin_mul_overflow(count, size, &total)) {
         fail(HEAPD_E_OVERFLOW, "%zu times %zu bytes overflows", count, size);
-        return NULL;
+        return fail_allocation();
     }
     if (total > MAX_CLEARED)
         return block_allocate(heap, total, 0, true);
@@ -111,7 +111,7 @@ void *heapd_aligned_alloc(heapd_heap *heap, size_t alignment, size_t size)
     if (alignment == 0 || (alignment & (alignment - 1))) {
         fail(HEAPD_E_INVALID, "an alignment must be a power of two up to 2 MiB, not %zu",
              alignment);
-        return NULL;
+        return fail_allocation();
     }
     return alignment <= HEAP_ALIGNMENT ? heapd_malloc(heap, size)
                                        : malloc_slowly(heap, size, alignment);

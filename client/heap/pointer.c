@@ -66,6 +66,7 @@ static inline int block_find(heapd_heap *heap, const void *block, bool to_write,
 
 __attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
 {
+    KEEP_ERRNO;
     struct found found;
     int error = block ? block_find(heap, block, true, &found) : 0;
 
@@ -129,7 +130,7 @@ static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, 
     if (error == HEAPD_E_LIMIT) /* it is shared, and too large for the daemon to move */
         error = heapd_ref_realloc(heap, heapd_share(heap, block), size, &result);
     if (error)
-        return NULL;
+        return fail_allocation();
     if (result.requested == size)
         return heap->payloads + result.offset;
     return block_move(heap, heapd_malloc(heap, size), block, result.requested);
@@ -146,7 +147,7 @@ void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
         return NULL;
     }
     if (block_find(heap, block, true, &found))
-        return NULL;
+        return fail_allocation();
     if (!found.cache)
         return realloc_by_request(heap, block, found.offset, size);
 

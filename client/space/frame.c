@@ -83,6 +83,7 @@ static int orders_fetch(heapd_space *space, uint64_t restored, Heapd__Orders *or
 
 static int frame_serve(heapd_space *space)
 {
+    DEFER_CANCELLATION;
     const struct space_file *page = space->page;
     uint64_t restored = 0;
     int error = 0;
@@ -111,7 +112,7 @@ static int frame_serve(heapd_space *space)
 
 int heapd_frame(heapd_space *space)
 {
-    if (!space || !space->is_owner || space->page->tenure.ended)
+    if (!space || !space->is_owner || !*space->key || space->page->tenure.ended)
         return space_check(space, SPACE_TO_OWN);
 
     const struct space_file *page = space->page;

@@ -32,7 +32,7 @@ static int halt_take(heapd_space *space, bool with_blob, int timeout_ms, uint32_
 
 static int halt_release(heapd_space *space)
 {
-    int error = space->halt->ticket ? job_end(space, space->halt->ticket) : 0;
+    int error = space->halt->ticket ? job_end(space, space->halt->ticket, -1) : 0;
 
     free(space->halt);
     pthread_mutex_unlock(&space->halt_lock);

@@ -131,8 +131,10 @@ struct space_history space_history(const heapd_space *space)
 
 unsigned heapd_space_events(heapd_space *space)
 {
-    if (!space)
+    if (!space || !*space->key) {
+        space_check(space, SPACE_TO_READ);
         return 0;
+    }
     pthread_mutex_lock(&space->events_lock);
 
     struct space_history told = space->told;

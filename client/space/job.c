@@ -16,18 +16,29 @@ struct outcome {
     bool done;
 };
 
-static int job_ask(heapd_space *space, uint32_t ticket, Heapd__JobAction action,
-                   const Heapd__JobStatus **status)
+static Heapd__Job job_message(const heapd_space *space, uint32_t ticket, Heapd__JobAction action)
 {
-    Heapd__Job job = {.space = space->id, .ticket = ticket, .action = action};
-
-    return status ? client_call(space->client, REQUEST(JOB), &job, REPLY(JOB), status)
-                  : client_ask(space->client, REQUEST(JOB), &job);
+    return (Heapd__Job){.space = space->id, .ticket = ticket, .action = action};
 }
 
-int job_end(heapd_space *space, uint32_t ticket)
+static void job_end_later(heapd_space *space, uint32_t ticket)
 {
-    return job_ask(space, ticket, HEAPD__JOB_ACTION__JOB_END, NULL);
+    Heapd__Job job = job_message(space, ticket, HEAPD__JOB_ACTION__JOB_END);
+
+    client_post(space->client, REQUEST(JOB), &job);
+}
+
+int job_end(heapd_space *space, uint32_t ticket, int timeout_ms)
+{
+    Heapd__Job job = job_message(space, ticket, HEAPD__JOB_ACTION__JOB_END);
+    struct call call = {
+        .kind = REQUEST(JOB), .body = &job, .deadline = timeout_ms < 0 ? 0 : call_deadline(0)};
+    int error = client_complete(space->client, &call, NULL);
+
+    if (error != HEAPD_E_TIMEOUT)
+        return error;
+    job_end_later(space, ticket);
+    return 0;
 }
 
 static int job_fail(const heapd_space *space, const Heapd__JobStatus *status)
@@ -66,12 +77,14 @@ static void reads_deliver(const struct outcome *outcome, ProtobufCBinaryData byt
     }
 }
 
-static int job_poll(heapd_space *space, uint32_t ticket, bool give_up, struct outcome *outcome)
+static int job_poll(heapd_space *space, uint32_t ticket, uint64_t deadline, struct outcome *outcome)
 {
+    Heapd__Job job = job_message(space, ticket,
+                                 clock_now() < deadline ? HEAPD__JOB_ACTION__JOB_POLL
+                                                        : HEAPD__JOB_ACTION__JOB_GIVE_UP);
+    struct call call = {REQUEST(JOB), &job, REPLY(JOB), call_deadline(deadline), NULL};
     const Heapd__JobStatus *status = NULL;
-    int error =
-        job_ask(space, ticket,
-                give_up ? HEAPD__JOB_ACTION__JOB_GIVE_UP : HEAPD__JOB_ACTION__JOB_POLL, &status);
+    int error = client_perform(space->client, &call, &status);
 
     if (error)
         return error;
@@ -85,49 +98,51 @@ static int job_poll(heapd_space *space, uint32_t ticket, bool give_up, struct ou
     return error;
 }
 
-static int job_wait(heapd_space *space, uint32_t ticket, int timeout_ms, struct outcome *outcome)
+static int job_wait(heapd_space *space, uint32_t ticket, uint64_t deadline, struct outcome *outcome)
 {
-    uint64_t start = clock_ns(CLOCK_MONOTONIC);
-
     for (;;) {
         uint32_t seen = space->page->signal;
-        int64_t waited_ms = (int64_t)((clock_ns(CLOCK_MONOTONIC) - start) / 1000000);
-        int64_t left = timeout_ms < 0 ? SPACE_NAP_MS : timeout_ms - waited_ms;
-        int error = job_poll(space, ticket, left <= 0, outcome);
+        bool was_due = clock_now() >= deadline;
+        int error = job_poll(space, ticket, deadline, outcome);
 
         if (error || outcome->done)
             return error;
-        space_wait(space->page, seen, left > 0 ? (int)MIN(left, SPACE_NAP_MS) : SPACE_NAP_MS);
+
+        /* A job that has begun cannot be given up, and is waited for. */
+        uint64_t left_ms =
+            was_due ? SPACE_NAP_MS : room_under(deadline, clock_now()) / NS_PER_MS + 1;
+        space_wait(space->page, seen, (int)MIN(left_ms, SPACE_NAP_MS));
     }
 }
 
 int job_await(heapd_space *space, uint32_t ticket)
 {
-    return job_wait(space, ticket, -1, &(struct outcome){0});
+    return job_wait(space, ticket, NO_DEADLINE, &(struct outcome){0});
 }
 
 /* If `kept_ticket` is NULL, the job is ended as soon as it is done. */
 static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_ms,
                       struct outcome *outcome, uint32_t *kept_ticket)
 {
-    const Heapd__JobStatus *status = NULL;
+    uint64_t deadline = deadline_after(timeout_ms);
+    struct call call = {REQUEST(SUBMIT_JOB), submit, REPLY(JOB), call_deadline(deadline), NULL};
+    Heapd__JobStatus status = {0};
 
     if (space->is_owner && submit->kind != HEAPD__JOB_KIND__JOB_BATCH)
         return fail(HEAPD_E_INVALID, "the owner would wait for itself; attach as a tool for this");
     submit->space = space->id;
     submit->at_once = space->is_owner;
 
-    int error = client_call(space->client, REQUEST(SUBMIT_JOB), submit, REPLY(JOB), &status);
+    int error = client_complete(space->client, &call, &status);
     if (error)
         return error;
-
-    uint32_t ticket = status->ticket;
-    client_finish(space->client);
-    error = job_wait(space, ticket, timeout_ms, outcome);
+    error = job_wait(space, status.ticket, deadline, outcome);
     if (!error && kept_ticket)
-        *kept_ticket = ticket;
+        *kept_ticket = status.ticket;
+    else if (error == HEAPD_E_TIMEOUT && !outcome->done)
+        job_end_later(space, status.ticket);
     else if (!space->page->tenure.ended)
-        job_end(space, ticket);
+        job_end(space, status.ticket, timeout_ms);
     return error;
 }
 
@@ -198,11 +213,11 @@ int heapd_wait_frame(heapd_space *space, int timeout_ms, uint64_t *frame)
     return error;
 }
 
-static int pause_replace(heapd_space *space, uint32_t ticket)
+static int pause_replace(heapd_space *space, uint32_t ticket, int timeout_ms)
 {
     uint32_t old = atomic_exchange(&space->pause_ticket, ticket);
 
-    return old ? job_end(space, old) : 0;
+    return old ? job_end(space, old, timeout_ms) : 0;
 }
 
 /* Another tool may have ended this handle's earlier pause, so it always takes a new one. */
@@ -211,7 +226,7 @@ int heapd_pause(heapd_space *space, int timeout_ms)
     uint32_t ticket = 0;
     int error = job_begin(space, HEAPD__JOB_KIND__JOB_PAUSE, timeout_ms, &ticket);
 
-    return error ? error : pause_replace(space, ticket);
+    return error ? error : pause_replace(space, ticket, timeout_ms);
 }
 
 int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
@@ -233,7 +248,7 @@ int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
 
     uint64_t ran = space->exchange->frame - first;
     if (pauses)
-        pause_replace(space, 0);
+        pause_replace(space, 0, timeout_ms);
     return fail(error, "space \"%s\" ran only %" PRIu64 " of %u frames in time", space->page->name,
                 ran, frames);
 }
@@ -242,9 +257,11 @@ int heapd_resume(heapd_space *space, bool all)
 {
     int error = space_check(space, SPACE_TO_WRITE);
 
-    if (error || (error = pause_replace(space, 0)) || !all)
+    if (error || (error = pause_replace(space, 0, -1)) || !all)
         return error;
-    return job_ask(space, 0, HEAPD__JOB_ACTION__JOB_RESUME_ALL, NULL);
+
+    Heapd__Job job = job_message(space, 0, HEAPD__JOB_ACTION__JOB_RESUME_ALL);
+    return client_ask(space->client, REQUEST(JOB), &job);
 }
 
 int heapd_get_registers(heapd_space *space, uint32_t *registers)

@@ -7,4 +7,6 @@
 int job_begin(heapd_space *space, Heapd__JobKind kind, int timeout_ms, uint32_t *ticket);
 /* Waits for a job that is pending again. */
 int job_await(heapd_space *space, uint32_t ticket);
-int job_end(heapd_space *space, uint32_t ticket);
+/* `timeout_ms` is that of the caller's own call. Unless it is negative, a daemon that does not
+ * answer is not waited for, and ends the job when it wakes. */
+int job_end(heapd_space *space, uint32_t ticket, int timeout_ms);

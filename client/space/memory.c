@@ -66,7 +66,7 @@ static inline bool read_recent(const heapd_space *space, uint32_t address, void 
 int heapd_read(heapd_space *space, uint32_t address, void *out, size_t size)
 {
     /* Each size is a constant, so that its copy is one instruction. */
-    if (space && out && !space->is_owner &&
+    if (space && out && !space->is_owner && *space->key &&
         (size == 4   ? read_recent(space, address, out, 4)
          : size == 8 ? read_recent(space, address, out, 8)
          : size == 2 ? read_recent(space, address, out, 2)

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 enum {
     SPACE_FLAGS =
@@ -27,6 +26,8 @@ int space_check(const heapd_space *space, enum space_need need)
 {
     if (!space)
         return fail_missing("the space");
+    if (!*space->key)
+        return client_check(space->client);
 
     const struct space_file *page = space->page;
     if (page->tenure.ended)
@@ -47,7 +48,7 @@ static void space_free(struct handle *listed)
 {
     heapd_space *space = CONTAINER_OF(listed, heapd_space, listed);
 
-    view_deinit(&space->view);
+    view_deinit(&space->view, !*space->key);
     if (space->page)
         munmap((void *)space->page, sizeof(*space->page));
     free(space);
@@ -66,7 +67,7 @@ static int space_map(heapd_space *space)
 
     struct space_file *page = mmap(NULL, sizeof(*page), PROT_READ, MAP_SHARED, descriptor, 0);
     error = page == MAP_FAILED ? fail_errno("map the space") : 0;
-    close(descriptor);
+    close_quietly(descriptor);
     if (error)
         return error;
     madvise(page, sizeof(*page), MADV_DONTDUMP);
@@ -78,7 +79,7 @@ static int space_map(heapd_space *space)
     space->view = (struct space_view){.cache = {no_pages, no_pages},
                                       .record = &page->guest,
                                       .memory = space->heap->base + page->extent_offset,
-                                      .fd = space->heap->descriptor,
+                                      .fd = space->heap->descriptor.fd,
                                       .fd_offset = page->extent_offset};
     space->exchange = space_exchange(page, space->view.memory);
     space->frame = space->exchange->frame;
@@ -101,6 +102,7 @@ static int space_new(heapd_heap *heap, uint32_t id, bool is_owner, heapd_space *
 
     if (space)
         *space = (heapd_space){.is_owner = is_owner,
+                               .key = client->key,
                                .client = client,
                                .heap = heap,
                                .id = id,
@@ -254,7 +256,7 @@ void heapd_space_close(heapd_space *space)
     heapd_client *client = space->client;
     heapd_heap *heap = space->heap;
     if (space->pause_ticket && !space->page->tenure.ended)
-        job_end(space, space->pause_ticket);
+        job_end(space, space->pause_ticket, -1);
     if (space->is_owner && !space->page->tenure.ended)
         space_disown(client, space->id);
     handle_discard(client, &space->listed);

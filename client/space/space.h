@@ -22,6 +22,7 @@ struct heapd_space {
     struct space_exchange *exchange;
     _Atomic uint32_t recent_fragment; /* a guess at where the next read will be */
     bool is_owner;
+    const _Atomic uint64_t *key; /* the client's, which is 0 in a forked child */
 
     /* For the owner's frame point. */
     uint32_t seen_signal;

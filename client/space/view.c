@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/core/error.h"
+#include "client/core/guard.h"
 
 /* With room for the widest access at the last address. */
 #define ARENA_SIZE (guest_bytes(GUEST_PAGES) + GUEST_PAGE_SIZE)
@@ -26,8 +27,11 @@ int view_init(struct space_view *view)
 
     if (storage == MAP_FAILED)
         return fail(HEAPD_E_SYSTEM, "cannot map a space's page tables: %m");
-    view->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     view->storage = storage;
+    /* A forked child finds the tables empty, so its accessors call the library and are refused. */
+    if (madvise(storage, sizeof(*storage), MADV_WIPEONFORK) < 0)
+        return fail_errno("guard against fork");
+    view->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     view->cache = (struct heapd_page_cache){storage->load, storage->store};
     view->shown = &storage->guests[0];
     view->previous = &storage->guests[1];
@@ -35,9 +39,10 @@ int view_init(struct space_view *view)
     return 0;
 }
 
-void view_deinit(struct space_view *view)
+void view_deinit(struct space_view *view, bool is_forked)
 {
-    if (view->arena)
+    /* A forked child never had the arena, and may have other mappings there by now. */
+    if (view->arena && !is_forked)
         munmap(view->arena, ARENA_SIZE);
     if (view->storage)
         munmap(view->storage, sizeof(*view->storage));
@@ -101,6 +106,7 @@ static int arena_show(struct space_view *view, uint32_t first, uint32_t end,
         return fail(HEAPD_E_SYSTEM, "the arena is out of date at 0x%08x: %m; see vm.max_map_count",
                     first * GUEST_PAGE_SIZE);
     madvise(start, size, MADV_DONTDUMP);
+    madvise(start, size, MADV_DONTFORK);
     return 0;
 }
 
@@ -201,6 +207,7 @@ static void change_show(void *context, uint32_t first, uint32_t count,
 
 int view_refresh(struct space_view *view)
 {
+    DEFER_CANCELLATION;
     struct refresh refresh = {view, 0};
 
     pthread_mutex_lock(&view->lock);
@@ -229,6 +236,8 @@ static void alias_report(void *context, const struct guest_fragment *fragment, u
 
 void view_report_write(struct space_view *view, int64_t offset, uint64_t size)
 {
+    DEFER_CANCELLATION;
+
     pthread_mutex_lock(&view->lock);
     if (view->hooks.written)
         guest_map_aliases(&view->shown->map, offset, size, alias_report, &view->hooks);
@@ -237,6 +246,8 @@ void view_report_write(struct space_view *view, int64_t offset, uint64_t size)
 
 void view_set_hooks(struct space_view *view, const heapd_hooks *hooks)
 {
+    DEFER_CANCELLATION;
+
     pthread_mutex_lock(&view->lock);
     view->hooks = *hooks;
     spans_report(view, &view->shown->map, NULL, hooks->mapped);
@@ -267,6 +278,7 @@ static int arena_create(struct space_view *view)
     void *arena = mmap(NULL, ARENA_SIZE, PROT_NONE, RESERVE_ONLY, -1, 0);
     if (arena == MAP_FAILED)
         return fail(HEAPD_E_SYSTEM, "cannot reserve 4 GiB for an arena: %m");
+    madvise(arena, ARENA_SIZE, MADV_DONTFORK);
     view->arena = arena;
 
     int error = range_show(view, 0, GUEST_PAGES);

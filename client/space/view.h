@@ -30,7 +30,7 @@ struct space_view {
 
 /* The caller has set `record`, `memory`, `fd` and `fd_offset`. */
 int view_init(struct space_view *view);
-void view_deinit(struct space_view *view);
+void view_deinit(struct space_view *view, bool is_forked);
 
 /* Brings every view up to the published map. */
 int view_refresh(struct space_view *view);

@@ -23,7 +23,7 @@ static size_t size;
 static void file_start(void)
 {
     game_start();
-    path = text_format("%s/saved", game.daemon->folder);
+    path = text_format("%s/saved", server->folder);
     OK(heapd_write(game.space, HEAP + PAGE - 3, "across", 6));
     OK(heapd_patch(game.space, TEXT, "code", 4));
     strcpy(game.blob, "registers");
@@ -233,6 +233,6 @@ TEST(only_regular_files_are_read_or_replaced)
     REQUIRE(mkfifo(path, 0600) == 0);
     ck_assert_int_eq(heapd_checkpoint_read_file(path, &none), HEAPD_E_FORMAT);
     ck_assert_int_eq(heapd_checkpoint_write_file(checkpoint, path), HEAPD_E_INVALID);
-    ck_assert_int_eq(heapd_checkpoint_read_file(game.daemon->folder, &none), HEAPD_E_FORMAT);
+    ck_assert_int_eq(heapd_checkpoint_read_file(server->folder, &none), HEAPD_E_FORMAT);
     heapd_checkpoint_free(checkpoint);
 }

@@ -23,14 +23,6 @@ static void blob_restore(void *context, const void *blob, size_t size)
     snprintf(context, sizeof game.blob, "%.*s", (int)size, size > 0 ? (const char *)blob : "");
 }
 
-heapd_client *client_new(void)
-{
-    heapd_client *client = NULL;
-
-    REQUIRE(heapd_connect(game.daemon->socket, NULL, &client) == 0);
-    return client;
-}
-
 heapd_space *space_new(heapd_client *client, const char *name, uint32_t profile, uint32_t flags)
 {
     heapd_space_options options = {
@@ -48,8 +40,8 @@ void game_start(void)
                          .save = blob_save,
                          .restore = blob_restore};
 
-    game = (struct game){.daemon = test_daemon_start(NULL)};
-    game.client = client_new();
+    server_start((struct test_daemon_options){0});
+    game = (struct game){.client = client_new()};
     game.space = space_new(game.client, "game", HEAPD_PROFILE_OLD3DS, 0);
     OK(heapd_set_hooks(game.space, &hooks));
     ck_assert_uint_eq(control(game.space, HEAPD_OP_ALLOC, HEAP, HEAP_PAGES, 3), 0);
@@ -58,7 +50,7 @@ void game_start(void)
 void game_stop(void)
 {
     heapd_disconnect(game.client);
-    test_daemon_free(game.daemon);
+    server_stop();
 }
 
 uint32_t control(heapd_space *space, uint32_t operation, uint32_t address, uint32_t pages,

@@ -1,9 +1,7 @@
 /* The guest that the checkpoint tests save and restore, on a private daemon. */
 #pragma once
 
-#include <heapd.h>
-
-#include "tests/support/daemon.h"
+#include "tests/support/fixture.h"
 #include "tests/support/suite.h"
 
 enum {
@@ -13,11 +11,8 @@ enum {
     HEAP_PAGES = 256
 };
 
-#define OK(call) ck_assert_msg((call) == 0, "%s: %s", #call, heapd_last_message())
-
 /* An old3ds space called "game", with a text page and HEAP_PAGES untouched pages at HEAP. */
 extern struct game {
-    struct test_daemon *daemon;
     heapd_client *client;
     heapd_space *space;
     char blob[32]; /* the emulator's own state: a string */
@@ -26,7 +21,6 @@ extern struct game {
 void game_start(void);
 void game_stop(void);
 
-heapd_client *client_new(void);
 heapd_space *space_new(heapd_client *client, const char *name, uint32_t profile, uint32_t flags);
 /* ControlMemory. Gives the guest's result. */
 uint32_t control(heapd_space *space, uint32_t operation, uint32_t address, uint32_t pages,

@@ -1,6 +1,10 @@
 add_library(client_fixture STATIC fixture.c)
 target_link_libraries(client_fixture PUBLIC heapd_static test_support)
 
-heapd_add_test(client errors.c allocation.c quota.c sharing.c names.c lifetime.c
-    LIBRARIES client_fixture NEEDS heapd)
+heapd_add_test(client errors.c allocation.c quota.c sharing.c names.c lifetime.c host.c silence.c
+    LIBRARIES client_fixture heapd_client_space NEEDS heapd)
 heapd_add_test(client_threads threads.c large.c LIBRARIES client_fixture NEEDS heapd LABELS threads)
+
+add_library(test_plugin MODULE plugin.c)
+target_link_libraries(test_plugin PRIVATE heapd::static)
+heapd_add_script_test(client_plugin plugin.py LABELS plain)

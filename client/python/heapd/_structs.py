@@ -9,6 +9,7 @@ from typing import Any, Callable, TypeVar
 Record = TypeVar("Record")
 
 Name = c_char * 64
+GivesUp = CFUNCTYPE(c_bool, c_void_p)
 WrittenHook = CFUNCTYPE(None, c_void_p, c_uint32, c_uint64)
 SaveHook = CFUNCTYPE(c_size_t, c_void_p, c_void_p, c_size_t)
 RestoreHook = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
@@ -26,7 +27,9 @@ def to_record(record: Callable[..., Record], struct: Structure, **others: object
 
 
 class heapd_client_options(Structure):
-    _fields_ = fields((c_size_t, "struct_size"), (c_char_p, "label"), (c_uint64, "quota"))
+    _fields_ = fields(
+        (c_size_t, "struct_size"), (c_char_p, "label"), (c_uint64, "quota"),
+        (GivesUp, "gives_up"), (c_void_p, "context"))
 
 
 class heapd_heap_options(Structure):
