@@ -9,7 +9,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 # Loaded at run time and never linked, or it would replace malloc for everyone.
 find_library(MIMALLOC_PATH mimalloc REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp ../greed/contest/*.c)
 # The fixture is compiled again, since the benchmarks use the shared library.
 add_executable(bench EXCLUDE_FROM_ALL ${sources} ../support/fixture.c ../support/guest.c)
 target_compile_definitions(bench PRIVATE MIMALLOC_PATH="${MIMALLOC_PATH}" BOOST_DISABLE_ASSERTS)

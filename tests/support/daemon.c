@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/manager.h"
@@ -78,6 +77,7 @@ void test_daemon_launch(struct test_daemon *daemon)
 
     REQUIRE(daemon->pid == 0);
     arguments_append(argv, options->env);
+    arguments_append(argv, options->wrapper);
     arguments_append(argv,
                      STRINGS(binary, "--socket", daemon->socket, "--config", daemon->config_path));
     arguments_append(argv, options->args);
@@ -101,21 +101,13 @@ int test_daemon_connect(const struct test_daemon *daemon)
     return -1;
 }
 
-static bool child_has_ended(pid_t pid)
-{
-    siginfo_t info = {0};
-
-    REQUIRE(waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0);
-    return info.si_pid != 0;
-}
-
 bool test_daemon_wait_ready(struct test_daemon *daemon)
 {
     int fd = -1;
 
     if (daemon->manager_pid)
         return manager_ask(daemon, MANAGER_WAIT_READY, NULL);
-    WAIT_UNTIL(child_has_ended(daemon->pid) || (fd = test_daemon_connect(daemon)) >= 0);
+    WAIT_UNTIL(process_has_ended(daemon->pid) || (fd = test_daemon_connect(daemon)) >= 0);
     return fd >= 0 && close(fd) == 0;
 }
 

@@ -15,8 +15,10 @@ enum {
 struct test_daemon_options {
     const char *binary;      /* this build's heapd by default */
     const char *const *args; /* after --socket and --config */
-    const char *const *env;  /* NAME=VALUE */
-    const char *config;      /* the text of the configuration file */
+    const char *const
+        *wrapper;           /* a command that runs the daemon in its own process, as prlimit does */
+    const char *const *env; /* NAME=VALUE */
+    const char *config;     /* the text of the configuration file */
     /* If not 0, a stand-in for systemd holds the socket, and a store of so many descriptors. */
     unsigned store_size;
 };

@@ -52,6 +52,14 @@ int process_wait(pid_t pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+bool process_has_ended(pid_t pid)
+{
+    siginfo_t info = {0};
+
+    REQUIRE(waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0);
+    return info.si_pid != 0;
+}
+
 int process_kill(pid_t pid)
 {
     REQUIRE(pid > 0 && kill(pid, SIGKILL) == 0);
@@ -90,6 +98,14 @@ void process_raise_descriptor_limit(void)
     REQUIRE(getrlimit(RLIMIT_NOFILE, &files) == 0);
     files.rlim_cur = files.rlim_max;
     REQUIRE(setrlimit(RLIMIT_NOFILE, &files) == 0);
+}
+
+void *process_shared_memory(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    REQUIRE(memory != MAP_FAILED);
+    return memory;
 }
 
 void process_become(uid_t uid, gid_t extra_group)

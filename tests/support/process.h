@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -14,6 +15,8 @@ pid_t process_fork(void);
 pid_t process_spawn(const char *const *argv, int in, int out, int err);
 /* Waits for the child's end, and gives its status. */
 int process_wait(pid_t pid);
+/* Whether process_wait would return at once. */
+bool process_has_ended(pid_t pid);
 /* SIGKILL, then process_wait. */
 int process_kill(pid_t pid);
 /* Bytes that a line of /proc/PID/status gives, such as "RssAnon". */
@@ -23,6 +26,8 @@ size_t process_memory(pid_t pid, const char *field);
 size_t process_descriptors(pid_t pid);
 /* Lets this process open as many descriptors as its hard limit allows. */
 void process_raise_descriptor_limit(void);
+/* Zeroed memory that forked children share. Give it back with munmap. */
+void *process_shared_memory(size_t size);
 /* In a child of root: takes that uid and gid, and one more group unless `extra_group` is 0. */
 void process_become(uid_t uid, gid_t extra_group);
 

@@ -145,11 +145,25 @@ const Heapd__Reply *wire_must(struct wire *wire, Heapd__Request__BodyCase kind, 
     return &wire->reply;
 }
 
-void wire_hello(struct wire *wire, uint64_t quota)
+bool wire_try_hello(struct wire *wire, uint64_t quota)
 {
     Heapd__Hello hello = {.protocol = PROTOCOL_VERSION, .quota = quota, .resumable = true};
 
-    memcpy(wire->token, wire_must(wire, BODY(HELLO), &hello)->status->token.data, TOKEN_SIZE);
+    /* The daemon may have refused the connection and hung up already. */
+    wire_put(wire, BODY(HELLO), &hello);
+    buffer_send(&wire->output, wire->socket, -1, 0);
+    if (wire_has_ended(wire))
+        test_fail("the daemon hung up on a hello without a reason");
+    if (reply_error(&wire->reply))
+        return false;
+    memcpy(wire->token, wire->reply.status->token.data, TOKEN_SIZE);
+    return true;
+}
+
+void wire_hello(struct wire *wire, uint64_t quota)
+{
+    if (!wire_try_hello(wire, quota))
+        test_fail("hello was refused: %s", wire->reply.refusal->message);
 }
 
 void wire_resume(struct wire *wire, int socket)

@@ -52,6 +52,8 @@ const Heapd__Reply *wire_must(struct wire *wire, Heapd__Request__BodyCase kind, 
 
 /* Makes a resumable client. A quota of 0 is the default. */
 void wire_hello(struct wire *wire, uint64_t quota);
+/* The same, but false if the daemon turns the client away. */
+bool wire_try_hello(struct wire *wire, uint64_t quota);
 /* After the daemon's restart, carries on over a new socket. The next request has the id of the
  * latest one, and so counts as that one sent again. */
 void wire_resume(struct wire *wire, int socket);
