@@ -59,8 +59,8 @@ class Spaces(SpaceTest):
         self.fails("info t", "not_found")
 
     def test_every_format_loads_the_same_program(self):
-        for index, file in enumerate(("reference.elf", "reference.ncch", "reference-packed.ncch")):
-            self.assertEqual(self.ok(f"load p{index} '{ARM}/{file}'")["entry"], TEXT)
+        for index, ending in enumerate((".elf", ".ncch", "-packed.ncch", ".cia")):
+            self.assertEqual(self.ok(f"load p{index} '{ARM}/reference{ending}'")["entry"], TEXT)
             self.addCleanup(self.ok, f"destroy p{index}")
             self.assertEqual(self.ok(f"read p{index} {DATA} 4K")["hex"], "ff" * 8 + "00" * 4088)
             self.assertEqual(self.ok(f"diff p0 p{index}")["count"], 0)

@@ -1,5 +1,5 @@
-/* The ELF and NCCH readers, on files made here: whole, cut and damaged. */
-#include "tests/programs/ncch_writer.h"
+/* The readers of programs, on files made here: whole, cut and damaged. */
+#include "tests/programs/image_writer.h"
 #include "tests/support/suite.h"
 
 #include <elf.h>
@@ -70,20 +70,69 @@ static void assert_refused(const void *file, size_t size, const char *cause)
     free(copy);
 }
 
-TEST_LOOP(an_ncch_gives_its_segments_without_their_padding, 2)
+/* Frees the file. */
+static void assert_gives_original(struct written file, uint32_t stack_size)
 {
-    struct ncch ncch = ncch_write(&original, _i);
     struct image image;
 
-    ck_assert_int_eq(ncch.code_size < 0x4000, _i);
-    ck_assert_msg(image_parse(&image, ncch.bytes, ncch.size), "%s", image.error);
+    ck_assert_msg(image_parse(&image, file.bytes, file.size), "%s", image.error);
     for (int part = 0; part < IMAGE_PARTS; part++)
         assert_segment(&image.segments[part], original.segments[part]);
     ck_assert_uint_eq(image.bss_size, 0x2000);
-    ck_assert_uint_eq(image.stack_size, 0x8000);
+    ck_assert_uint_eq(image.stack_size, stack_size);
     ck_assert_uint_eq(image.entry, 0x100000);
     image_deinit(&image);
-    free(ncch.bytes);
+    free(file.bytes);
+}
+
+TEST_LOOP(an_ncch_gives_its_segments_without_their_padding, 2)
+{
+    struct written ncch = ncch_write(&original, _i);
+
+    ck_assert_int_eq(ncch.code_size < 0x4000, _i);
+    assert_gives_original(ncch, 0x8000);
+}
+
+TEST(an_ncch_may_count_its_bss_in_the_size_of_its_data)
+{
+    struct written ncch = ncch_write(&original, false);
+
+    store_le32(ncch.bytes + 0x238, 0x1001 + original.bss_size);
+    assert_refused(ncch.bytes, ncch.size, "data segment has more bytes than its pages hold");
+    store_le32(ncch.bytes + 0x238, sizeof data + original.bss_size);
+    assert_gives_original(ncch, 0x8000);
+}
+
+TEST(a_cia_gives_its_first_content_unless_that_is_encrypted_or_cut)
+{
+    struct written cia = cia_write(&original);
+
+    for (size_t size = 4; size < cia.size; size++)
+        assert_refused(cia.bytes, size, "cut");
+    cia.bytes[CIA_CONTENT + 0x100] ^= 1;
+    assert_refused(cia.bytes, cia.size, "encrypted");
+    cia.bytes[CIA_CONTENT + 0x100] ^= 1;
+    assert_gives_original(cia, 0x8000);
+}
+
+static void set_relocated_words(const uint32_t words[4])
+{
+    for (size_t i = 0; i < 4; i++)
+        store_le32(rodata + 4 + 4 * i, words[i]);
+}
+
+static struct written homebrew_with_pointers(void)
+{
+    set_relocated_words((uint32_t[]){0x10, 0x3104, 0x20, 0x10000020});
+    return homebrew_write(&original);
+}
+
+TEST(a_3dsx_is_laid_out_and_relocated)
+{
+    struct written file = homebrew_with_pointers();
+
+    set_relocated_words((uint32_t[]){0x100010, 0x103104, 0xffffe014, 0x7fffe010});
+    assert_gives_original(file, 0);
 }
 
 TEST(lzss_that_was_packed_on_paper_unpacks)
@@ -92,7 +141,7 @@ TEST(lzss_that_was_packed_on_paper_unpacks)
     static const uint8_t packed[] = {'X', 0x00, 0xf0, 'a', 'b', 'c', 0x10, 14, 0, 0, 8, 7, 0, 0, 0};
     uint8_t expected[] = "Xabcabcabcabcabcabcabc";
     struct image image = {.segments = {{0x100000, 22, text}}};
-    struct ncch ncch = ncch_write(&image, true);
+    struct written ncch = ncch_write(&image, true);
 
     memcpy(ncch.bytes + NCCH_CODE, packed, sizeof packed);
     store_le32(ncch.bytes + NCCH_EXEFS + 28, sizeof packed);
@@ -110,7 +159,7 @@ struct damage {
 };
 
 static const struct damage ncch_damage[] = {
-    {0x100, 0, "neither an ELF file nor an NCCH"},
+    {0x100, 0, "not an ELF, 3DSX, CIA or NCCH"},
     {0x100, 0x4453434e, "cartridge image"},
     {0x18c, 0x00010000, "encrypted"},
     {0x18c, 0x04ff0000, "media unit"},
@@ -135,7 +184,7 @@ static const struct damage ncch_damage[] = {
 TEST_LOOP(a_damaged_ncch_is_refused_with_the_cause, COUNT_OF(ncch_damage))
 {
     const struct damage *damage = &ncch_damage[_i];
-    struct ncch ncch = ncch_write(&original, true);
+    struct written ncch = ncch_write(&original, true);
     uint8_t *base = damage->offset < 0 ? ncch.bytes + NCCH_CODE + ncch.code_size : ncch.bytes;
 
     store_le32(base + damage->offset, damage->value);
@@ -143,14 +192,40 @@ TEST_LOOP(a_damaged_ncch_is_refused_with_the_cause, COUNT_OF(ncch_damage))
     free(ncch.bytes);
 }
 
+#define HOMEBREW_RODATA (HOMEBREW_TEXT + sizeof text)
+
+static const struct damage homebrew_damage[] = {
+    {4, 8 << 16 | 31, "impossible sizes"},
+    {4, 4 << 16 | 44, "impossible sizes"},
+    {16, 0xffffffff, "inside the 3DSX's text"},
+    {28, 0xffffffff, "BSS is larger"},
+    {56, 0x40000001, "inside the 3DSX's relocations"},
+    {HOMEBREW_RODATA + 4, 0x10000000, "0x00102004 is of an unknown kind"},
+    {HOMEBREW_RODATA + 12, 0x20000000, "0x0010200c is of an unknown kind"},
+    {HOMEBREW_RODATA + sizeof rodata + sizeof data, 1 << 16 | 8, "outside the rodata"},
+};
+
+TEST_LOOP(a_damaged_3dsx_is_refused_with_the_cause, COUNT_OF(homebrew_damage))
+{
+    struct written file = homebrew_with_pointers();
+
+    store_le32(file.bytes + homebrew_damage[_i].offset, homebrew_damage[_i].value);
+    assert_refused(file.bytes, file.size, homebrew_damage[_i].cause);
+    free(file.bytes);
+}
+
 TEST(a_file_that_is_cut_anywhere_is_refused_as_such)
 {
-    struct ncch ncch = ncch_write(&original, true);
+    struct written ncch = ncch_write(&original, true);
+    struct written homebrew = homebrew_with_pointers();
 
     for (size_t size = 1; size < ncch.size; size++)
         assert_refused(ncch.bytes, size, size < 0x104 ? "too short" : "cut");
     for (size_t size = 4; size < sizeof elf; size++)
         assert_refused(&elf, size, "cut");
+    for (size_t size = 4; size < homebrew.size; size++)
+        assert_refused(homebrew.bytes, size, "cut");
+    free(homebrew.bytes);
     free(ncch.bytes);
 }
 

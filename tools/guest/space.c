@@ -213,8 +213,9 @@ static const struct command commands[] = {
      .perform = create_command},
     {.name = "guest load",
      .arguments = "SPACE FILE [--profile NAME] [--budget SIZE]",
-     .summary = "Make a space from an ARM ELF file or an unencrypted NCCH",
-     .details = "As with 'guest create', the space has no owner.",
+     .summary = "Make a space from a program: ARM ELF, 3DSX, CIA or NCCH",
+     .details = "As with 'guest create', the space has no owner. The program is laid out for\n"
+                "tools to look at; it is not run. A CIA or an NCCH must not be encrypted.",
      .example = "guest load demo game.cxi --profile old3ds",
      .perform = load_command},
     {.name = "guest destroy",

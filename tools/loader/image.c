@@ -57,13 +57,18 @@ static bool parse_by_format(struct image *image, const uint8_t *file, size_t siz
 {
     if (has_magic(file, size, 0, ELFMAG))
         return elf_parse(image, file, size);
+    if (has_magic(file, size, 0, "3DSX"))
+        return homebrew_parse(image, file, size);
     if (has_magic(file, size, NCCH_MAGIC_OFFSET, "NCCH"))
         return ncch_parse(image, file, size);
+    if (size >= sizeof(uint32_t) && load_le32(file) == CIA_HEADER_SIZE)
+        return cia_parse(image, file, size);
     if (has_magic(file, size, NCCH_MAGIC_OFFSET, "NCSD"))
         return image_refuse(image, "this is a cartridge image (NCSD): extract its NCCH first");
     if (size < NCCH_MAGIC_OFFSET + strlen("NCCH"))
-        return image_refuse(image, "not an ELF file, and too short for an NCCH (%zu bytes)", size);
-    return image_refuse(image, "neither an ELF file nor an NCCH");
+        return image_refuse(
+            image, "not an ELF, 3DSX or CIA file, and too short for an NCCH (%zu bytes)", size);
+    return image_refuse(image, "not an ELF, 3DSX, CIA or NCCH file");
 }
 
 static bool check_entry(struct image *image)

@@ -2,8 +2,7 @@
  *
  * The file is untrusted. Whatever it holds, reading it takes time and memory in proportion to its
  * size and the image's, and a file that is cut, encrypted or inconsistent is refused with the
- * cause.
- */
+ * cause. */
 #pragma once
 
 #include <stdbool.h>
@@ -35,7 +34,8 @@ struct image {
     char error[160];     /* why the file was refused */
 };
 
-/* Read an ARM ELF executable or an unencrypted NCCH. On failure only `image->error` is set. */
+/* Read an ARM ELF executable, a 3DSX, or an unencrypted CIA or NCCH. On failure only
+ * `image->error` is set. */
 bool image_parse(struct image *image, const void *file, size_t size);
 bool image_read(struct image *image, const char *path);
 void image_deinit(struct image *image);

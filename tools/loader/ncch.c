@@ -1,5 +1,6 @@
 /* Reads the 3DS's NCCH container. The extended header says where the segments go, and the file
- * ".code" in the ExeFS holds their bytes, each segment from a page boundary. */
+ * ".code" in the ExeFS holds their bytes, each segment from a page boundary. A CIA, which is the
+ * console's installable package, has an NCCH as its first content. */
 #include "tools/loader/formats.h"
 
 #include <stdlib.h>
@@ -26,11 +27,11 @@ enum {
     EXEFS_ENTRIES = 10,
     EXEFS_ENTRY_SIZE = 16,
     EXEFS_NAME_SIZE = 8,
-};
 
-struct bytes {
-    const uint8_t *data;
-    size_t size;
+    /* The sizes of a CIA's certificates, ticket and title metadata, which precede its content. */
+    CIA_PART_SIZES = 8,
+    CIA_PART_SIZES_END = 20,
+    CIA_ALIGNMENT = 64,
 };
 
 static bool narrow_to_exefs(struct image *image, struct bytes *part)
@@ -82,15 +83,18 @@ static bool load_segments(struct image *image, const uint8_t *headers, struct by
         const uint8_t *entry = headers + NCCH_SEGMENTS + (size_t)part * NCCH_SEGMENT_STRIDE;
         uint64_t room = (uint64_t)load_le32(entry + 4) * IMAGE_PAGE_SIZE;
         uint64_t size = load_le32(entry + 8);
-        uint64_t span = size + (part == IMAGE_DATA ? image->bss_size : 0);
+        uint64_t bss_size = part == IMAGE_DATA ? image->bss_size : 0;
 
+        /* Some tools count the BSS in the data's size, though not in its pages. */
+        if (size > room && size >= bss_size)
+            size -= bss_size;
         if (size > room)
             return image_refuse(image, "the %s segment has more bytes than its pages hold",
                                 image_part_names[part]);
         if (size > 0 && offset + size > code.size)
             return image_refuse(image, "the NCCH's .code ends inside the %s segment",
                                 image_part_names[part]);
-        if (!image_place(image, part, load_le32(entry), size, span))
+        if (!image_place(image, part, load_le32(entry), size, size + bss_size))
             return false;
         if (size > 0)
             memcpy(image->segments[part].bytes, code.data + offset, size);
@@ -126,4 +130,17 @@ bool ncch_parse(struct image *image, const uint8_t *file, size_t size)
     if (file[NCCH_CODE_FLAGS] & NCCH_CODE_COMPRESSED)
         return load_packed_segments(image, file, code);
     return load_segments(image, file, code);
+}
+
+bool cia_parse(struct image *image, const uint8_t *file, size_t size)
+{
+    uint64_t content = round_up(CIA_HEADER_SIZE, CIA_ALIGNMENT);
+
+    for (size_t at = CIA_PART_SIZES; at < CIA_PART_SIZES_END && content <= size; at += 4)
+        content += round_up(load_le32(file + at), CIA_ALIGNMENT);
+    if (content + NCCH_HEADERS_END > size)
+        return image_refuse(image, "the file is cut: it ends before the CIA's content");
+    if (memcmp(file + content + NCCH_MAGIC_OFFSET, "NCCH", 4) != 0)
+        return image_refuse(image, "the CIA's content is encrypted, or no NCCH: decrypt it first");
+    return ncch_parse(image, file + content, size - content);
 }

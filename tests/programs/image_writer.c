@@ -1,5 +1,5 @@
 /* An NCCH writer and LZSS packer that share no code or constants with the loader. */
-#include "tests/programs/ncch_writer.h"
+#include "tests/programs/image_writer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -76,7 +76,7 @@ static size_t pages_of(const struct image_segment *segment)
     return (segment->size + 0xfff) / 0x1000;
 }
 
-struct ncch ncch_write(const struct image *image, bool compress)
+struct written ncch_write(const struct image *image, bool compress)
 {
     size_t room = NCCH_CODE;
     size_t code_size = 0;
@@ -111,5 +111,43 @@ struct ncch ncch_write(const struct image *image, bool compress)
     uint8_t *entry = memcpy(file + NCCH_EXEFS + 16, ".code\0\0", 8);
     store_le32(entry + 8, NCCH_CODE - NCCH_EXEFS - 0x200);
     store_le32(entry + 12, code_size);
-    return (struct ncch){file, size, code_size};
+    return (struct written){file, size, code_size};
+}
+
+struct written cia_write(const struct image *image)
+{
+    struct written ncch = ncch_write(image, true);
+    uint8_t *file = memset(malloc(CIA_CONTENT + ncch.size), NCCH_PADDING, CIA_CONTENT);
+
+    store_le32(file, 0x2020);
+    store_le32(file + 8, 0x41); /* with their padding, these three take 0x100 bytes */
+    store_le32(file + 12, 0x40);
+    store_le32(file + 16, 1);
+    memcpy(file + CIA_CONTENT, ncch.bytes, ncch.size);
+    free(ncch.bytes);
+    return (struct written){file, CIA_CONTENT + ncch.size, ncch.code_size};
+}
+
+struct written homebrew_write(const struct image *image)
+{
+    const struct image_segment *segments = image->segments;
+    size_t size = HOMEBREW_TEXT;
+    uint8_t *file = calloc(size + segments[0].size + segments[1].size + segments[2].size + 12, 1);
+
+    store_le32(file, 0x58534433); /* 3DSX */
+    store_le32(file + 4, 8 << 16 | 44);
+    for (size_t i = 0; i < 3; size += segments[i++].size) {
+        store_le32(file + 16 + 4 * i, segments[i].size + (i == 2 ? image->bss_size : 0));
+        if (segments[i].size)
+            memcpy(file + size, segments[i].bytes, segments[i].size);
+    }
+    store_le32(file + 28, image->bss_size);
+    if (!segments[1].size)
+        return (struct written){file, size, 0};
+    store_le32(file + 52, 2);
+    store_le32(file + 56, 1);
+    store_le32(file + size, 1 << 16 | 1);
+    store_le32(file + size + 4, 1 << 16 | 0);
+    store_le32(file + size + 8, 2 << 16 | 3);
+    return (struct written){file, size + 12, 0};
 }
