@@ -1,7 +1,9 @@
 /* heapctl: takes the options that every command has, gives help, and runs one command. */
+#include <fcntl.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tools/cli/call.h"
 #include "util/size.h"
@@ -103,11 +105,22 @@ static int line_perform(const struct line *line, struct session *session)
     return EXIT_USAGE;
 }
 
+/* A socket or a heap must not take the place of a standard stream that is closed. Its stand-in is
+ * open in the wrong direction, so that using the stream still fails. */
+static void standard_streams_fill(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            exit(EXIT_REFUSED);
+}
+
 int main(int argc, char **argv)
 {
     struct session session = {0};
     struct line line = line_read(argv + (argc > 0), &session);
 
+    standard_streams_fill();
     /* Names are UTF-8, whatever the user's locale is. */
     setlocale(LC_CTYPE, "C.UTF-8");
     int status = line_perform(&line, &session);

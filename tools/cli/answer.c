@@ -257,10 +257,11 @@ static void answer_end(struct answer *answer, const char *error, const char *mes
     fflush(answer->out);
 }
 
-void answer_send(struct answer *answer)
+bool answer_send(struct answer *answer)
 {
     if (!answer->muted)
         answer_end(answer, NULL, NULL);
+    return !ferror(answer->out);
 }
 
 void answer_send_failure(struct answer *answer, const char *error, const char *message)

@@ -15,8 +15,9 @@ struct answer;
 struct answer *answer_new(FILE *out, bool json);
 void answer_free(struct answer *answer);
 /* Ends the answer as a success, flushes it, and begins another. The caller of a command does this
- * for it; a command that answers again and again calls it after each answer but the last. */
-void answer_send(struct answer *answer);
+ * for it; a command that answers again and again calls it after each answer but the last.
+ * False if the output has failed, after which such a command must stop. */
+bool answer_send(struct answer *answer);
 /* Ends it as a failure instead: in JSON, or on standard error. */
 void answer_send_failure(struct answer *answer, const char *error, const char *message);
 /* For a command that speaks a protocol of its own: success prints nothing, and a failure goes to

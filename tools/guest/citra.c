@@ -6,6 +6,7 @@
 
 #include <netinet/in.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -45,7 +46,7 @@ struct __attribute__((packed)) process_list {
 struct server {
     heapd_space *space;
     heapd_space_info info;
-    bool allows_writes;
+    bool allows_writes, serves_any_user;
     int socket;
     struct request request;
     struct {
@@ -110,16 +111,52 @@ static size_t serve_request(struct server *server)
     return 0;
 }
 
+/* Counts the sockets in one of the kernel's tables that could have sent from `peer`, by whether
+ * they belong to this user. The tables show each 32 bits of an address as a number in hex. */
+static void senders_count(const char *table, const struct sockaddr_in *peer, unsigned counts[2])
+{
+    FILE *file = fopen(table, "re");
+    char line[512];
+    char exact[16];
+    char mapped[48];
+    char address[40];
+    char port[8];
+    char user[16];
+
+    if (!file)
+        return;
+    snprintf(exact, sizeof exact, "%08X", peer->sin_addr.s_addr);
+    snprintf(mapped, sizeof mapped, "%024X%s", htonl(0xffff), exact);
+    while (fgets(line, sizeof line, file))
+        if (sscanf(line, "%*s %39[0-9A-F]:%7s %*s %*s %*s %*s %*s %15s", address, port, user) ==
+                3 &&
+            strtoul(port, NULL, 16) == ntohs(peer->sin_port) &&
+            (!address[strspn(address, "0")] || !strcmp(address, exact) || !strcmp(address, mapped)))
+            counts[strtoul(user, NULL, 10) == geteuid()]++;
+    fclose(file);
+}
+
+/* UDP carries no credentials, but the kernel knows who made each socket. */
+static bool sender_is_this_user(const struct sockaddr_in *peer)
+{
+    unsigned counts[2] = {0};
+
+    senders_count("/proc/net/udp", peer, counts);
+    senders_count("/proc/net/udp6", peer, counts);
+    return counts[true] && !counts[false];
+}
+
 static void serve_datagram(struct server *server)
 {
-    struct sockaddr_in peer;
+    struct sockaddr_in peer = {0};
     socklen_t peer_size = sizeof peer;
     /* MSG_TRUNC gives the size that the datagram had, also if it did not fit. */
     ssize_t size = recvfrom(server->socket, &server->request, sizeof server->request,
                             MSG_TRUNC | MSG_DONTWAIT, (struct sockaddr *)&peer, &peer_size);
 
     if (size < (ssize_t)sizeof(struct header) ||
-        (size_t)size - sizeof(struct header) != server->request.header.length)
+        (size_t)size - sizeof(struct header) != server->request.header.length ||
+        !(server->serves_any_user || sender_is_this_user(&peer)))
         return;
     server->reply.header = server->request.header;
     server->reply.header.length = (uint32_t)serve_request(server);
@@ -145,8 +182,8 @@ static bool server_listen(struct server *server, struct call *call, uint16_t por
     answer_text(call->answer, "host", "127.0.0.1");
     answer_number(call->answer, "port", ntohs(address.sin_port));
     answer_bool(call->answer, "writes_allowed", server->allows_writes);
-    answer_send(call->answer);
-    return true;
+    answer_bool(call->answer, "any_user", server->serves_any_user);
+    return answer_send(call->answer);
 }
 
 static void serve_citra_command(struct call *call)
@@ -160,6 +197,7 @@ static void serve_citra_command(struct call *call)
         return;
     server->space = space;
     server->allows_writes = allows_writes;
+    server->serves_any_user = arg_given(call, "--any-user");
     interrupt_catch();
     if (server_listen(server, call, port)) {
         struct pollfd input = {.fd = server->socket, .events = POLLIN};
@@ -174,10 +212,12 @@ static void serve_citra_command(struct call *call)
 
 static const struct command commands[] = {
     {.name = "guest serve-citra",
-     .arguments = "SPACE [--port PORT] [--allow-writes]",
+     .arguments = "SPACE [--port PORT] [--allow-writes] [--any-user]",
      .summary = "Serve citra.py scripts on 127.0.0.1, until stopped",
-     .details = "The protocol has no authentication: every local user can read the space, and\n"
-                "with --allow-writes patch it. PORT is 45987 by default; 0 takes a free one.",
+     .details = "It answers only programs of the user who started it.\n\n"
+                "  --port PORT     45987 by default; 0 takes a free one\n"
+                "  --allow-writes  let scripts patch memory\n"
+                "  --any-user      answer every local user, whatever the space's mode",
      .example = "guest serve-citra game",
      .perform = serve_citra_command,
      .standalone = true},

@@ -267,7 +267,7 @@ static void gdb_command(struct call *call)
     stub->space = space;
     heapd_pause(space, PAUSE_MS);
     /* "Kill" ends only this stub, and has no reply. */
-    while (!stub->done && read_packet(stub) && stub->packet[0] != 'k') {
+    while (!stub->done && !ferror(stdout) && read_packet(stub) && stub->packet[0] != 'k') {
         answer_packet(stub);
         send_reply(stub);
     }

@@ -45,8 +45,8 @@ static void pause_command(struct call *call)
         call->session->in_script)
         return;
     interrupt_catch();
-    answer_send(call->answer);
-    wait_for_resume(call, space);
+    if (answer_send(call->answer))
+        wait_for_resume(call, space);
 }
 
 static void step_command(struct call *call)
