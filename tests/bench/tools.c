@@ -1,10 +1,12 @@
 /* Frames, checkpoints and scans of a full 64 MiB guest, against one memcpy of it and scanmem. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "tests/bench/bench.h"
@@ -94,7 +96,7 @@ static void report_files(const struct test_daemon *daemon)
 
 static atomic_bool emulator_stops;
 
-static void *emulator_run(void *unused)
+static void *emulator_main(void *unused)
 {
     /* Frames come often, but leave the tool and the daemon their cores. */
     for (; !emulator_stops; measure_sleep(50e-6))
@@ -111,9 +113,9 @@ static void report_tool_on_running_guest(void)
     pthread_t emulator;
 
     emulator_stops = false;
-    MUST(pthread_create(&emulator, NULL, emulator_run, NULL) == 0);
+    MUST(pthread_create(&emulator, NULL, emulator_main, NULL) == 0);
     MUST(heapd_space_attach(client, "full", 0, &tool) == 0);
-    report_figure("a tool's batch of one read",
+    report_figure("a tool's access list of one read",
                   TIME(MEDIAN_OF(TIME_EACH(MUST(heapd_batch(tool, &read, 1, -1, NULL) == 0)))));
     report_figure("a tool's pause and resume",
                   TIME(MEDIAN_OF(TIME_EACH(
@@ -165,17 +167,92 @@ static double scanmem_time(pid_t target)
 
 static char *scan_state;
 
-/* What one more scan adds to a session that has the guest mapped already. */
-static double scan_in_session_time(void)
-{
-    char *line = text_format("guest scan full " NEEDLE_TEXT " --state %s\n", scan_state);
-    char *lines = text_format("%s%s%s%s%s", line, line, line, line, line);
-    double one = TIME_ONCE(bench_run(HEAPCTL("batch"), line));
-    double five = TIME_ONCE(bench_run(HEAPCTL("batch"), lines));
+/* A scan to time, and the untimed one that it narrows, if any. */
+static const struct scan_kind {
+    const char *scan, *after;
+} scan_kinds[] = {
+    {NEEDLE_TEXT " --align 1", NULL},
+    {NEEDLE_TEXT " --type u64be --align 1", NULL},
+    {"7 --type u8", NULL},
+    {"1000..2000 --type u16be", NULL},
+    {"1000..9999", NULL},
+    {"1000..9999 --type i32be --align 1", NULL},
+    {"99.5..100.5 --type f32", NULL},
+    {"99.5..100.5 --type f64be --align 1", NULL},
+    {">0xffff0000", NULL},
+    {"<1000 --type u64", NULL},
+    {"'Hyrule Field' --type text", NULL},
+    {"'Hyrule Field' --type utf16", NULL},
+    {"'15 ?? 5b 07' --type bytes", NULL},
+    {NEEDLE_TEXT " --in 0x08000000..0x0fffffff", NULL},
+    {"less --by 1", "7 --type u8"},
+    {"less --by 1", "any"},
+    {"changed --by 0.5", "any --type f32"},
+    {"more --by 1", "any --type u16be --align 1"},
+};
 
-    free(line);
-    free(lines);
-    return (five - one) / 4;
+/* Scans that keep most of a random guest must write all of it to their state file. */
+static const struct scan_kind dense_scan_kinds[] = {
+    {"any", NULL}, {">1000", NULL}, {"unchanged", "any"}};
+
+struct script {
+    FILE *commands, *answers;
+    pid_t pid;
+};
+
+static struct script script_start(void)
+{
+    int ends[2];
+
+    MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
+    pid_t pid = process_fork();
+    if (pid == 0) {
+        dup2(ends[1], STDIN_FILENO);
+        dup2(ends[1], STDOUT_FILENO);
+        MUST(execl(TEST_BIN_DIR "/heapctl", "heapctl", "batch", NULL) == 0);
+    }
+    close(ends[1]);
+    return (struct script){fdopen(dup(ends[0]), "w"), fdopen(ends[0], "r"), pid};
+}
+
+static void script_scan(const struct script *script, const char *scan)
+{
+    char answer[4096];
+
+    fprintf(script->commands, "guest scan full %s --state %s\n", scan, scan_state);
+    fflush(script->commands);
+    MUST(fgets(answer, sizeof answer, script->answers) && strstr(answer, "\"ok\":true"));
+}
+
+static double scan_kind_time(const struct script *script, const struct scan_kind *kind)
+{
+    if (kind->after)
+        script_scan(script, kind->after);
+    return TIME_ONCE(script_scan(script, kind->scan));
+}
+
+static void report_scan_kinds(const struct script *script, const struct scan_kind *kinds,
+                              size_t count, double most)
+{
+    for (const struct scan_kind *kind = kinds; kind < kinds + count; kind++)
+        report_duel(label("scan %s%s%s, in a script", kind->scan, kind->after ? " after " : "",
+                          kind->after ? kind->after : ""),
+                    "memcpy of the guest", DUEL(scan_kind_time(script, kind), memcpy_time()),
+                    AT_MOST(most));
+}
+
+static void report_scans_in_a_script(void)
+{
+    struct script script = script_start();
+
+    script_scan(&script, NEEDLE_TEXT);
+    report_scan_kinds(&script, &(struct scan_kind){NEEDLE_TEXT, NULL}, 1, 2);
+    report_scan_kinds(&script, scan_kinds, COUNT_OF(scan_kinds), 3);
+    report_scan_kinds(&script, dense_scan_kinds, COUNT_OF(dense_scan_kinds), 3);
+    fclose(script.commands);
+    fclose(script.answers);
+    process_kill(script.pid);
+    unlink(scan_state);
 }
 
 static double scan_command_time(void)
@@ -198,9 +275,8 @@ static void report_scans(const struct test_daemon *daemon)
         MUST(heapd_store32(guest.space, guest.address + i * (guest.size / NEEDLES & ~3U), NEEDLE) ==
              0);
 
-    report_duel("a first scan for a 32-bit value, in a session", "memcpy of the guest",
-                DUEL(scan_in_session_time(), memcpy_time()), AT_MOST(2));
-    report_duel("the same as a command, from start to exit", "memcpy of the guest",
+    report_scans_in_a_script();
+    report_duel("a scan for a 32-bit value as a command, from start to exit", "memcpy of the guest",
                 DUEL(scan_command_time(), memcpy_time()), AT_MOST(2));
 
     pid_t target = scanmem_target_start();

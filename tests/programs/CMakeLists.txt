@@ -22,7 +22,7 @@ heapd_add_test(programs fixture.c test_emulator.c test_frames.c test_sqlite.c
     LIBRARIES heapd_static PkgConfig::SQLITE
     NEEDS heapd emulator tiny producer consumer arm_programs reference_images)
 
-foreach(name commands game)
+foreach(name commands scans game)
     heapd_add_script_test(guest_${name} test_${name}.py)
 endforeach()
 heapd_register_test(demo "" heapctl run -- demo)

@@ -9,6 +9,9 @@ import subprocess
 from private_daemon import PATIENCE, DaemonCase
 
 ARM = os.path.join(os.environ["HEAPD_BUILD_DIR"], "arm")
+TEXT, DATA, HEAP = 0x100000, 0x08000000, 0x08001000
+FORMATS = dict(u8="B", u16="H", u32="I", u64="Q", i8="b", i16="h", i32="i", i64="q",
+               f32="f", f64="d")
 
 
 def command(*words):
@@ -50,3 +53,13 @@ class GuestTest(DaemonCase):
 
     def prose(self, *words):
         return subprocess.check_output(["heapctl", "guest", *words], text=True, timeout=PATIENCE)
+
+
+class SpaceTest(GuestTest):
+    def setUp(self):
+        super().setUp()
+        self.ok(f"create s --text {TEXT}:4K --data {DATA:#x}:0x1000")
+        self.addCleanup(self.ok, "destroy s")
+
+    def read(self, address, length):
+        return self.ok(f"read s {address} {length} --force")["hex"]

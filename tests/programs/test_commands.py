@@ -2,29 +2,16 @@
 
 import json
 import os
-import random
+import select
+import signal
 import socket
 import struct
 import subprocess
 import unittest
 from pathlib import Path
 
-from guest_case import ARM, GuestTest, command
-from private_daemon import PATIENCE
-
-TEXT, DATA, HEAP = 0x100000, 0x08000000, 0x08001000
-FORMATS = dict(u8="B", u16="H", u32="I", u64="Q", i8="b", i16="h", i32="i", i64="q",
-               f32="f", f64="d")
-
-
-class SpaceTest(GuestTest):
-    def setUp(self):
-        super().setUp()
-        self.ok(f"create s --text {TEXT}:4K --data {DATA:#x}:0x1000")
-        self.addCleanup(self.ok, "destroy s")
-
-    def read(self, address, length):
-        return self.ok(f"read s {address} {length} --force")["hex"]
+from guest_case import ARM, DATA, FORMATS, HEAP, TEXT, SpaceTest, command
+from private_daemon import PATIENCE, needs_root, wait_until
 
 
 class Spaces(SpaceTest):
@@ -126,6 +113,39 @@ class Memory(SpaceTest):
             file.seek(DATA + 4)
             self.assertEqual(file.read(3).hex(), "c0ffee")
 
+    def test_output_through_a_link_replaces_the_file_that_it_names(self):
+        os.mkdir("far")
+        os.symlink("far/file", "link")
+        self.ok(f"dump s link {DATA} 3")
+        self.fails(f"dump s link {DATA} 8K", "fault")
+        self.assertEqual((Path("far/file").read_bytes(), os.stat("far/file").st_mode & 0o777,
+                          os.listdir("far"), os.readlink("link")),
+                         (bytes(3), 0o600, ["file"], "far/file"))
+        os.symlink("loop", "loop")
+        self.fails(f"dump s loop {DATA} 3", "system", "symbolic links")
+
+    def test_a_command_that_is_killed_while_it_writes_leaves_nothing(self):
+        os.mkdir("out")
+        scan = self.start(*command("scan", "s", "any", "--state", "out/state", "--limit", 9999))
+        scan.stdout.read(1)  # Its answer cannot fit in the pipe, so it stays at work.
+        scan.send_signal(signal.SIGINT)
+        self.assertEqual((scan.wait(PATIENCE), os.listdir("out")), (-signal.SIGINT, []))
+
+    def test_commands_that_run_until_stopped_end_when_their_output_fails(self):
+        for words in (["watch", "s", DATA], ["freeze", "s", DATA, 1],
+                      ["serve-citra", "s", "--port", 0]):
+            with open("/dev/full", "w") as full:
+                tool = self.start(*command(*words), stdout=full, stderr=subprocess.PIPE)
+            self.assertEqual(tool.wait(PATIENCE), 1)
+            self.assertIn("standard output", tool.stderr.read())
+
+    def test_closed_standard_streams_stay_apart_from_the_heap(self):
+        tool = self.start("sh", "-c", "exec heapctl batch >&- 2>&-")
+        wait_until(lambda: all(Path(f"/proc/{tool.pid}/fd/{fd}").is_char_device()
+                               for fd in (1, 2)))
+        tool.communicate(f"guest write s {DATA} 01\n")
+        self.assertEqual((tool.returncode, self.read(DATA, 2)), (1, "0100"))
+
     def test_watch_reports_changes_and_a_chain_that_breaks(self):
         self.ok(f"write s {DATA} {DATA + 8} --type u32")
         watch, first = self.tool("watch", "s", f"[{DATA}]", "--type", "i16", "--count", 3)
@@ -153,50 +173,6 @@ class Memory(SpaceTest):
         self.assertEqual(self.ok("diff before s --limit 0")["count"], 4)
         self.ok("restore s before")
         self.assertEqual(self.ok("diff before s")["count"], 0)
-
-
-class Scans(SpaceTest):
-    def test_scans_agree_with_a_model_for_every_type(self):
-        seed = int(os.environ.get("HEAPD_SEED", "1"), 0)
-        print("seed", seed)
-        rng = random.Random(seed)
-        tests = dict(changed=lambda now, old: now != old, unchanged=lambda now, old: now == old,
-                     more=lambda now, old: now > old, less=lambda now, old: now < old)
-        for name, code in FORMATS.items():
-            size = struct.calcsize(code)
-            choices = [1, 2, 2 ** (8 * size) - 1] if name[0] == "u" else [1, 2, -3]
-            for step, what in enumerate([1, *rng.sample(sorted(tests), 2), 2, "unchanged"]):
-                values = rng.choices(choices, k=4096 // size)
-                self.ok(f"write s {DATA} " + struct.pack(f"<{len(values)}{code}", *values).hex())
-                if step == 0:
-                    kept = dict(enumerate(values))
-                test = tests.get(what, lambda now, old: now == what)
-                kept = {slot: values[slot] for slot in kept if test(values[slot], kept[slot])}
-                option = "--narrow" if step else f"--type {name}"
-                self.assertEqual(self.ok(f"scan s {what} {option} --limit 4096"), dict(
-                    count=len(kept),
-                    matches=[dict(address=DATA + slot * size, value=kept[slot]) for slot in kept]))
-
-    def test_an_unknown_value_is_found_and_freed_pages_drop_out(self):
-        self.ok("control s 3 0 0 8K 3")
-        self.assertEqual(self.ok("scan s any")["count"], 8 * 1024)
-        self.ok(f"write s {HEAP + 0xffc} 0100000001")
-        self.ok(f"control s 1 {HEAP + 0x1000} 0 4K 0")
-        self.assertEqual(self.ok("scan s more")["matches"], [dict(address=HEAP + 0xffc, value=1)])
-
-    def test_read_only_memory_is_scanned_on_request(self):
-        self.ok(f"write s {TEXT} 77 --force")
-        self.assertEqual(self.ok("scan s 0x77")["count"], 0)
-        self.assertEqual(self.ok("scan s 0x77 --all")["count"], 1)
-
-    def test_a_state_that_cannot_serve_is_refused_and_left_alone(self):
-        self.fails("scan s less", "not_found", "begin")
-        self.ok("scan s 0")
-        self.fails("scan s less --type u8", "usage", "u32")
-        for contents, what in [(Path("s.scan").read_bytes()[:-1], "less"), (b"notes", "0")]:
-            Path("other").write_bytes(contents)
-            self.fails(f"scan s {what} --state other", "format")
-            self.assertEqual(Path("other").read_bytes(), contents)
 
 
 def packet(body):
@@ -243,6 +219,23 @@ class Bridges(SpaceTest):
         self.assertEqual(self.request(3, 1, 2**31 - 1), bytes(4))
         self.assertEqual(self.request(4, 0, 0), b"\1\0\0\0")
         self.assertEqual(self.request(4, 1, 1), b"")
+
+    def strangers_write(self):
+        """Sends a write from a socket that another user has made, and waits until it is handled."""
+        os.seteuid(4242)
+        try:
+            stranger = self.enterContext(socket.socket(type=socket.SOCK_DGRAM))
+        finally:
+            os.seteuid(0)
+        stranger.sendto(struct.pack("<6I", 1, 1, 2, 9, DATA, 1) + b"x", self.link.getpeername())
+        return self.request(1, DATA, 1), bool(select.select([stranger], [], [], 0)[0])
+
+    @needs_root
+    def test_citra_ignores_other_users_unless_told_otherwise(self):
+        self.citra("--allow-writes")
+        self.assertEqual(self.strangers_write(), (b"\0", False))
+        self.citra("--allow-writes", "--any-user")
+        self.assertEqual(self.strangers_write(), (b"x", True))
 
     def test_citra_scripts_write_when_allowed_and_nonsense_changes_nothing(self):
         self.citra("--allow-writes")

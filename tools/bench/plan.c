@@ -35,11 +35,8 @@ static bool range_parse(char *text, struct size_range *range)
 static void sizes_read(struct plan *plan, struct call *call)
 {
     const char *given = arg_given(call, "--sizes") ? arg_text(call, "--sizes") : "64";
-    char *rest = call_alloc(call, strlen(given) + 1, 1);
+    char *rest = call_copy_unspaced(call, given);
 
-    for (size_t i = 0, length = 0; rest && given[i]; i++)
-        if (given[i] != ' ')
-            rest[length++] = given[i];
     while (rest && call_ok(call)) {
         if (plan->size_count == MAX_SIZE_RANGES ||
             !range_parse(strsep(&rest, ","), &plan->sizes[plan->size_count++]))

@@ -100,6 +100,16 @@ void *call_alloc(struct call *call, size_t count, size_t size)
     return memory;
 }
 
+char *call_copy_unspaced(struct call *call, const char *text)
+{
+    char *copy = call_alloc(call, strlen(text) + 1, 1);
+
+    for (char *end = copy; copy && *text; text++)
+        if (*text != ' ')
+            *end++ = *text;
+    return copy;
+}
+
 bool call_open_file(struct call *call, struct atomic_file *file, const char *path)
 {
     if (!call_ok(call))

@@ -58,6 +58,8 @@ void call_misuse(struct call *call, const char *format, ...) __attribute__((form
 
 /* Zeroed memory that lasts until the call ends. NULL if the call has failed, or fails now. */
 void *call_alloc(struct call *call, size_t count, size_t size);
+/* A copy of `text` without its spaces, in memory from call_alloc. */
+char *call_copy_unspaced(struct call *call, const char *text);
 /* Has memory from malloc freed when the call ends. */
 void call_adopt(struct call *call, void *memory);
 

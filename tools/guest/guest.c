@@ -3,7 +3,20 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/param.h>
+
+struct machine guest_machine(heapd_space *space)
+{
+    struct machine machine = {.alignment = sizeof(uint64_t)};
+    heapd_space_info info;
+
+    if (!space || heapd_space_get_info(space, &info))
+        return machine;
+    memcpy(machine.space, info.name, sizeof machine.space);
+    machine.origin = info.heap;
+    return machine;
+}
 
 int guest_attach(struct call *call, const char *name, heapd_space **space)
 {
@@ -23,7 +36,7 @@ heapd_space *guest_space(struct call *call)
     return space;
 }
 
-const heapd_mapping *guest_mappings(struct call *call, heapd_space *space, size_t *count)
+heapd_mapping *guest_mappings(struct call *call, heapd_space *space, size_t *count)
 {
     heapd_mapping *mappings = NULL;
 

@@ -12,12 +12,21 @@ enum {
     GUEST_TIMEOUT_MS = 10000,
 };
 
+/* What the tools need to know of the machine that a space belongs to. */
+struct machine {
+    char space[HEAPD_NAME_SIZE];
+    uint64_t origin; /* tells apart the spaces that have had this name */
+    bool big_endian;
+    uint32_t alignment; /* values are aligned to their size, but to no more than this */
+};
+
+struct machine guest_machine(heapd_space *space);
 /* Attaches for writing if the caller may, and else for reading. Returns as the library does. */
 int guest_attach(struct call *call, const char *name, heapd_space **space);
 /* The same for the argument SPACE, in the manner of call_space. */
 heapd_space *guest_space(struct call *call);
 /* The map, which lasts until the call ends. On failure `*count` is 0. */
-const heapd_mapping *guest_mappings(struct call *call, heapd_space *space, size_t *count);
+heapd_mapping *guest_mappings(struct call *call, heapd_space *space, size_t *count);
 /* A size of guest memory, up to `most`. */
 uint64_t arg_guest_size(struct call *call, const char *name, uint64_t most, uint64_t fallback);
 /* The option --timeout, in milliseconds. */

@@ -1,26 +1,54 @@
-/* The inner loop of a scan: compares the values in one page, and keeps the candidates that pass. */
+/* The inner loop of a scan: tests the values in one page, and keeps the candidates that pass. */
 #pragma once
 
 #include "tools/guest/value.h"
 
 enum {
-    MATCH_GROUP = 64 /* values, which have one word of a bitmap */
+    MATCH_MAX_SIZE = 256, /* of a text or a pattern, in bytes */
+    MATCH_GROUP = 64,     /* bytes, which have one word of a bitmap */
+    MATCH_GROUPS = HEAPD_PAGE_SIZE / MATCH_GROUP,
 };
 
 enum match_test {
-    MATCH_SAME, /* bit for bit */
-    MATCH_DIFFERENT,
+    MATCH_ANY,
+    MATCH_EQUAL,  /* bit for bit: to `low` if numeric, else to `pattern` wherever `mask` is set */
+    MATCH_WITHIN, /* from `low` to `high` */
+    /* The rest compare with the last scan. */
+    MATCH_UNCHANGED,
+    MATCH_CHANGED,
     MATCH_MORE,
     MATCH_LESS,
+    MATCH_MOVED, /* by either `low` or `high` */
 };
 
-/* One bit for each aligned value in a page. */
-struct candidates {
-    uint64_t words[HEAPD_PAGE_SIZE / MATCH_GROUP];
+struct match {
+    enum match_test test;
+    bool numeric;
+    struct value_type type; /* of a text or a pattern, only the size is set */
+    uint32_t alignment;     /* a power of two */
+    union value low, high;
+    uint8_t pattern[MATCH_MAX_SIZE], mask[MATCH_MAX_SIZE];
 };
 
-/* The words of the bitmap that a type uses. */
-size_t match_words(enum value_type type);
-/* Clears the candidates whose value in the page `now` fails the test against that in `before`. */
-void match_page(enum value_type type, enum match_test test, const void *now, const void *before,
-                struct candidates *candidates);
+/* A copy of a guest page, and of as much of the next one as its last value needs. */
+struct page {
+    uint32_t address;
+    uint64_t candidates[MATCH_GROUPS]; /* a bit for each offset at which a value may start */
+    _Alignas(MATCH_GROUP) uint8_t bytes[HEAPD_PAGE_SIZE + MATCH_MAX_SIZE];
+};
+
+/* How many of a page's `bytes` values of this size can reach. */
+static inline uint32_t page_reach(uint32_t size, uint32_t alignment)
+{
+    return HEAPD_PAGE_SIZE + (uint32_t)room_under(size, alignment);
+}
+
+/* Makes a candidate of every aligned offset. */
+void page_take_all(struct page *page, uint32_t alignment);
+/* Drops the candidates below the offset `start`, and those from `end` on. */
+void page_clip(struct page *page, uint64_t start, uint64_t end);
+/* Tests the candidates, and counts those that pass. Unless none does, the others are dropped. `old`
+ * has the last scan's bytes. */
+uint32_t page_match(struct page *page, const struct match *match, const uint8_t *old);
+/* Lists the candidates in order, and returns their count. */
+size_t page_list(const struct page *page, uint16_t offsets[HEAPD_PAGE_SIZE]);

@@ -25,11 +25,11 @@ static heapd_space *space_at(struct call *call, unsigned flags, uint32_t *addres
     return space;
 }
 
-/* The bytes last until the call ends. Zeros follow them, so that they can be taken as a value. */
+/* The bytes last until the call ends. */
 static void *read_bytes(struct call *call, size_t size, bool force, uint32_t *address)
 {
     heapd_space *space = space_at(call, HEAPD_READ_ONLY, address);
-    void *bytes = call_alloc(call, size + sizeof(union value), 1);
+    void *bytes = call_alloc(call, size, 1);
 
     if (!space || !bytes ||
         !call_check(call, (force ? heapd_peek : heapd_read)(space, *address, bytes, size)))
@@ -40,31 +40,31 @@ static void *read_bytes(struct call *call, size_t size, bool force, uint32_t *ad
 static void read_command(struct call *call)
 {
     bool typed = arg_given(call, "--type");
-    enum value_type type = arg_value_type(call);
-    size_t size = arg_guest_size(call, "LENGTH", GUEST_END, value_size(type));
+    struct value_type type = arg_value_type(call, false);
+    size_t size = arg_guest_size(call, "LENGTH", GUEST_END, type.size);
     uint32_t address;
 
     if (typed == arg_given(call, "LENGTH"))
         call_misuse(call, "give either LENGTH or --type");
-    const union value *bytes = read_bytes(call, size, arg_given(call, "--force"), &address);
+    const void *bytes = read_bytes(call, size, arg_given(call, "--force"), &address);
     if (!bytes)
         return;
     answer_address(call->answer, "address", address);
     answer_bytes(call->answer, "hex", bytes, size);
     if (typed)
-        answer_value(call->answer, "value", type, *bytes);
+        answer_value(call->answer, "value", type, value_load(type, bytes));
 }
 
 static void write_command(struct call *call)
 {
-    enum value_type type = arg_value_type(call);
+    struct value_type type = arg_value_type(call, false);
     union value value;
     const void *bytes = &value;
-    size_t size = value_size(type);
+    size_t size = type.size;
     uint32_t address;
 
     if (arg_given(call, "--type"))
-        value = arg_value(call, "VALUE", type);
+        value = value_to_guest(type, value_parse(call, arg_text(call, "VALUE"), type));
     else
         bytes = arg_bytes(call, "VALUE", &size);
 

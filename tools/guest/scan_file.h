@@ -1,33 +1,41 @@
-/* What a scan keeps for the next one: a header, and a record for each page that has candidates.
- *
- * A record is the page's address, its bitmap, and each group of values that has a candidate. After
- * a scan for a value the header has that value instead, so that 16 million zeros take 2 MiB. */
+/* What a scan keeps for the next one: a header, then a record for each page that has candidates,
+ * then an empty record. Each part has a checksum that also covers the checksum before it, so no
+ * damaged part is ever used and none can go missing. */
 #pragma once
 
 #include "tools/guest/match.h"
 
+/* What makes a scan the same search as the last one. Unused bytes are zero. */
 struct scan_header {
-    char magic[16]; /* with the format's version */
-    uint32_t type;
-    uint32_t uniform; /* every candidate had `value` */
-    union value value;
+    char space[HEAPD_NAME_SIZE];
+    uint64_t origin; /* tells apart the spaces that have had this name */
+    char type[16];
+    char within[HEAPD_NAME_SIZE]; /* the option --in */
+    uint32_t size, alignment;
 };
 
-struct scan_page {
-    uint32_t address;
-    struct candidates candidates;
-    _Alignas(union value) uint8_t bytes[HEAPD_PAGE_SIZE]; /* valid where there are candidates */
+struct scan_file {
+    FILE *stream;
+    uint64_t checksum; /* of the latest part */
+    struct scan_header header;
+    uint64_t all[MATCH_GROUPS]; /* the candidates of a page where nothing is ruled out */
+    char buffer[1 << 17];
 };
 
-/* Sets every value in the page. */
-void scan_page_fill(struct scan_page *page, enum value_type type, union value value);
+enum scan_file_status {
+    SCAN_FILE_READ,
+    SCAN_FILE_END,
+    SCAN_FILE_DAMAGED, /* or of another version */
+    SCAN_FILE_FOREIGN, /* not a scan's state at all */
+};
 
-void scan_file_begin(FILE *file, const struct scan_header *header);
-void scan_file_write(FILE *file, const struct scan_header *header, const struct scan_page *page);
-void scan_file_end(FILE *file);
+/* Write errors are left for whoever closes the stream to find. */
+void scan_file_begin(struct scan_file *file, FILE *stream, const struct scan_header *header);
+/* `count` is that of the page's candidates. If `zeros`, their values are known to be all zero. */
+void scan_file_write(struct scan_file *file, const struct page *page, uint32_t count, bool zeros);
+void scan_file_end(struct scan_file *file);
 
-/* False if it is not a scan file of this version. */
-bool scan_file_read_header(FILE *file, struct scan_header *header);
-/* 1 for a page, 0 at the end, and -1 if the file is damaged. If the header is uniform, it leaves
- * the page's bytes alone. */
-int scan_file_read(FILE *file, const struct scan_header *header, struct scan_page *page);
+/* Reads the header. SCAN_FILE_END if the file is empty. */
+enum scan_file_status scan_file_open(struct scan_file *file, FILE *stream);
+/* The page's bytes are valid only where it has candidates. */
+enum scan_file_status scan_file_read(struct scan_file *file, struct page *page);

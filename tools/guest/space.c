@@ -29,13 +29,12 @@ static heapd_space_options arg_space_options(struct call *call)
 static heapd_segment arg_segment(struct call *call, const char *name)
 {
     const char *text = arg_text(call, name);
-    char *size_text = text ? call_alloc(call, strlen(text) + 1, 1) : NULL;
+    char *size_text = text ? call_copy_unspaced(call, text) : NULL;
     uint64_t address = 0;
     uint64_t size = 0;
 
     if (!size_text)
         return (heapd_segment){0};
-    memcpy(size_text, text, strlen(text) + 1);
     const char *address_text = strsep(&size_text, ":");
     if (!size_text || !number_parse(address_text, &address) || !size_parse(size_text, &size) ||
         address >= GUEST_END || size >= GUEST_END)

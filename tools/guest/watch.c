@@ -25,7 +25,7 @@ struct target {
 struct loop {
     heapd_space *space;
     uint32_t kind; /* of the access to each target */
-    enum value_type type;
+    struct value_type type;
     struct target targets[MAX_TARGETS];
     size_t count;
     uint64_t frame;
@@ -33,7 +33,7 @@ struct loop {
 
 static void loop_init(struct loop *loop, struct call *call, uint32_t kind)
 {
-    *loop = (struct loop){.kind = kind, .type = arg_value_type(call), .frame = UINT64_MAX};
+    *loop = (struct loop){.kind = kind, .type = arg_value_type(call, false), .frame = UINT64_MAX};
     for (const char *text; (text = arg_nth(call, "ADDR", loop->count)); loop->count++) {
         if (loop->count == MAX_TARGETS) {
             call_misuse(call, "there is room for %d addresses", MAX_TARGETS);
@@ -51,8 +51,7 @@ static int target_find(struct target *target, const struct loop *loop)
     int error = chain_follow(&target->chain, loop->space);
 
     return error ? error
-                 : heapd_read(loop->space, chain_target(&target->chain), &ignored,
-                              value_size(loop->type));
+                 : heapd_read(loop->space, chain_target(&target->chain), &ignored, loop->type.size);
 }
 
 static int loop_try(struct loop *loop)
@@ -65,7 +64,7 @@ static int loop_try(struct loop *loop)
         if (!target->reachable)
             continue;
         next = chain_expect(&target->chain, next);
-        *next++ = (heapd_access){loop->kind, chain_target(&target->chain), value_size(loop->type),
+        *next++ = (heapd_access){loop->kind, chain_target(&target->chain), loop->type.size,
                                  &target->value};
     }
     return heapd_batch(loop->space, accesses, (size_t)(next - accesses), GUEST_POLL_MS,
@@ -109,7 +108,7 @@ static void answer_values(struct answer *answer, const struct loop *loop)
         answer_row(answer);
         if (at->reachable) {
             answer_address(answer, "address", chain_target(&at->chain));
-            answer_value(answer, "value", loop->type, at->value);
+            answer_value(answer, "value", loop->type, value_load(loop->type, &at->value));
         }
     }
     answer_table_end(answer);
@@ -120,7 +119,8 @@ static void print_values(FILE *out, const struct loop *loop)
     fprintf(out, "frame %" PRIu64 ":", loop->frame);
     for (const struct target *at = loop->targets; at < loop->targets + loop->count; at++)
         fprintf(out, " %s",
-                at->reachable ? value_format(loop->type, at->value).text : "unreadable");
+                at->reachable ? value_format(loop->type, value_load(loop->type, &at->value)).text
+                              : "unreadable");
     fputc('\n', out);
 }
 
@@ -140,8 +140,8 @@ static void watch_command(struct call *call)
         } else {
             print_values(answer_prose(call->answer), &loop);
         }
-        if (++shown < count)
-            answer_send(call->answer);
+        if (++shown < count && !answer_send(call->answer))
+            return;
     }
 }
 
@@ -151,17 +151,19 @@ static void freeze_command(struct call *call)
     struct target *target = &loop.targets[0];
 
     loop_init(&loop, call, HEAPD_ACCESS_WRITE);
-    target->value = arg_value(call, "VALUE", loop.type);
+    target->value =
+        value_to_guest(loop.type, value_parse(call, arg_text(call, "VALUE"), loop.type));
     loop.space = call_space(call, 0);
 
     /* A wrong address is refused now. Later, an object may well be missing for a while. */
     if (!loop.space || !call_check(call, target_find(target, &loop)) ||
         !call_check(call, heapd_write(loop.space, chain_target(&target->chain), &target->value,
-                                      value_size(loop.type))))
+                                      loop.type.size)))
         return;
     answer_address(call->answer, "address", chain_target(&target->chain));
-    answer_value(call->answer, "frozen_at", loop.type, target->value);
-    answer_send(call->answer);
+    answer_value(call->answer, "frozen_at", loop.type, value_load(loop.type, &target->value));
+    if (!answer_send(call->answer))
+        return;
     while (loop_turn(&loop, call))
         ;
 }
