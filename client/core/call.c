@@ -76,9 +76,11 @@ static int patience_check(struct exchange *exchange)
 {
     const heapd_client *client = exchange->client;
     uint64_t now = clock_now();
-    bool gives_up = exchange->deadline && now >= exchange->deadline;
+    bool gives_up = false;
 
-    if (!gives_up && client->gives_up && now >= exchange->next_question) {
+    if (!client->gives_up) {
+        gives_up = exchange->deadline && now >= exchange->deadline;
+    } else if (now >= exchange->next_question) {
         gives_up = exchange->next_question && client->gives_up(client->context);
         exchange->next_question = now + NAP_MS * NS_PER_MS;
     }

@@ -98,14 +98,49 @@ class Safety(DaemonCase):
             del derived
             wait_until(lambda: self.live_blocks() == 0)
 
-    def test_an_array_of_a_freed_shared_block_cannot_reach_another_block(self):
+    def test_an_array_keeps_its_memory_however_its_block_leaves(self):
+        def replace(block):
+            block.publish("name")
+            self.heap.alloc(64).publish("name")
+
+        def unpublish(block):
+            block.publish("name")
+            self.observer.unpublish("name")
+
+        for leave in (replace, unpublish, lambda block: (block.share(), block.free()),
+                      lambda block: self.observer.free_ref(block.share()),
+                      lambda block: self.heap.free_ref(block.share())):
+            for shared_first in (False, True):
+                with self.heap.alloc(64) as block:
+                    if shared_first:
+                        block.share()
+                    array = numpy.asarray(block)
+                    leave(block)
+                others = [heap.alloc(64, zero=True) for heap in (self.heap, self.observer)
+                          for _ in range(300)]
+                array[:] = 255
+                self.assertFalse(any(any(other.view) for other in others))
+                self.assertEqual(self.live_blocks() - len(self.heap.names()), len(others) + 1)
+                del array, others
+
+    def test_a_block_that_another_has_freed_gives_no_view(self):
         block = self.heap.alloc(64)
-        block.share()
-        array = numpy.asarray(block.view)
-        block.free()
-        others = [self.heap.alloc(64, zero=True) for _ in range(2000)]
-        array[:] = 255
-        self.assertFalse(any(any(other.view) for other in others))
+        self.observer.free_ref(block.share())
+        self.assertRaises(heapd.StaleError, getattr, block, "view")
+
+    def test_an_array_that_a_forked_child_has_keeps_its_memory_until_the_child_ends(self):
+        array = numpy.asarray(self.heap.alloc(64))
+        reader, writer = os.pipe()
+        child = os.fork()
+        if child == 0:
+            os.close(writer)
+            os._exit(len(os.read(reader, 1)))
+        del array
+        self.assertEqual(self.live_blocks(), 1)
+        os.close(writer)
+        os.close(reader)
+        os.waitpid(child, 0)
+        wait_until(lambda: self.live_blocks() == 0)
 
     def test_a_finalizer_in_a_cycle_can_still_use_its_view(self):
         seen = []

@@ -7,29 +7,15 @@ goes with the last pin.
 
 import contextlib
 import ctypes
-import os
-import threading
+import sys
 import weakref
-from typing import Iterator, NoReturn, Optional, TypeVar
+from typing import Callable, Iterator, NoReturn, Optional, TypeVar
 
+from ._patience import patience
+from ._process import Process
 from .errors import ClosedError, Error, ForkedError
 
 Self = TypeVar("Self", bound="Handle")
-
-
-class Process:
-    """What a forked child must not inherit."""
-
-    current: "Process"
-
-    def __init__(self) -> None:
-        # Re-entrant, because the garbage collector can close a handle at any point.
-        self.lock = threading.RLock()
-        Process.current = self
-
-
-Process()
-os.register_at_fork(after_in_child=Process)
 
 
 def new_lifeline() -> object:
@@ -52,6 +38,7 @@ class Handle:
         self._parent = parent
         self._process = Process.current
         self._pins = 1
+        self._lifelines = 0  # how many of the pins are for views
         self._children: "weakref.WeakSet[Handle]" = weakref.WeakSet()
         self._views: "weakref.WeakValueDictionary[int, memoryview]" = weakref.WeakValueDictionary()
         with self._process.lock:
@@ -80,6 +67,7 @@ class Handle:
         for child in children:
             child._close_quietly()
         self._unpin()
+        patience.raise_pending()
 
     def _close_quietly(self) -> None:
         with contextlib.suppress(Error):
@@ -117,16 +105,33 @@ class Handle:
         finally:
             self._unpin_quietly()
 
+    def _new_lifeline(self) -> object:
+        """The memory stays for as long as the result does, here or in a forked child."""
+        lifeline = new_lifeline()
+        with Process.current.lock:
+            self._pin()
+            self._lifelines += 1
+            self._process.views += 1
+            weakref.finalize(lifeline, self._end_view, self._process.forks).atexit = False
+        return lifeline
+
+    def _end_view(self, forks_before: int) -> None:
+        with Process.current.lock:
+            self._process.views -= 1
+        self._process.release_after_children(forks_before, self._unpin_view)
+
+    def _unpin_view(self) -> None:
+        with Process.current.lock:
+            self._lifelines -= 1
+        self._unpin_quietly()
+
     def _new_view(self, address: int, size: int, writable: bool) -> memoryview:
         """The memory stays for as long as this view, a slice of it or an array made from it."""
         exporter = (ctypes.c_ubyte * size).from_address(address)
-        lifeline = new_lifeline()
-        setattr(exporter, "lifeline", lifeline)
         view = memoryview(exporter).cast("B")
         view = view if writable else view.toreadonly()
         with Process.current.lock:
-            self._pin()
-            weakref.finalize(lifeline, self._unpin_quietly).atexit = False
+            setattr(exporter, "lifeline", self._new_lifeline())
             self._views[id(view)] = view
         return view
 
@@ -141,8 +146,9 @@ class Handle:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __del__(self) -> None:
-        if self._open:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit the daemon cleans up, and waiting for it here could only hang.
+        if self._open and not is_finalizing():
             self._close_quietly()
 
     def __reduce__(self) -> NoReturn:

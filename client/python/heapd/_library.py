@@ -15,6 +15,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_
 from pathlib import Path
 from typing import Any, Callable, Optional, TypeVar, Union
 
+from ._patience import patience
 from .errors import BY_CODE, Error, TimedOutError
 
 Result = TypeVar("Result")
@@ -23,13 +24,16 @@ Data = Union[bytes, bytearray, memoryview]
 
 SONAME = "libheapd.so.0"
 WAIT_SLICE_MS = 100
+# What a working daemon gets beyond a timeout, so that even one of 0 is answered.
+GRACE_SECONDS = 1.0
 
 
 def load() -> ctypes.CDLL:
-    # PREFIX/lib once this is installed, and the top of the tree before.
-    top = Path(__file__).resolve().parent.joinpath("../../..")
+    package = Path(__file__).resolve().parent
+    top = package / "../../.."  # PREFIX/lib once this is installed, and the top of the tree before
     chosen = os.environ.get("HEAPD_LIBRARY")
-    places = [chosen] if chosen else [str(top / SONAME), SONAME, str(top / "build/lib" / SONAME)]
+    places = [chosen] if chosen else [
+        str(package / SONAME), str(top / SONAME), SONAME, str(top / "build/lib" / SONAME)]
     failures = []
     for place in places:
         try:
@@ -58,12 +62,14 @@ def refusal(code: int) -> Error:
 
 
 def check(code: int) -> None:
+    patience.raise_pending()
     if code < 0:
         raise refusal(code)
 
 
 def check_value(value: Optional[int]) -> int:
     """For calls that give a pointer or a ref."""
+    patience.raise_pending()
     if not value:
         raise refusal(lib.heapd_last_error())
     return value
@@ -129,10 +135,35 @@ def flag_bits(*flags: bool) -> int:
 def wait(attempt: Callable[[c_int], Result], timeout: Optional[float]) -> Result:
     """Waits in slices, so that Ctrl-C and a close by another thread end the wait."""
     deadline = math.inf if timeout is None else time.monotonic() + timeout
-    while (deadline - time.monotonic()) * 1000 > WAIT_SLICE_MS:
+    outer, patience.deadline = patience.deadline, deadline + GRACE_SECONDS
+    try:
+        while (left := deadline - time.monotonic()) * 1000 > WAIT_SLICE_MS:
+            with contextlib.suppress(TimedOutError):
+                return attempt(c_int(WAIT_SLICE_MS))
+        return attempt(c_int(math.ceil(max(left, 0) * 1000)))
+    finally:
+        patience.deadline = outer
+
+
+async def wait_async(attempt: Callable[[], Result], fileno: Callable[[], int]) -> Result:
+    """Repeats an attempt that never waits, whenever the descriptor is readable."""
+    import asyncio  # It takes longer to import than all of this package.
+
+    loop = asyncio.get_running_loop()
+    while True:
         with contextlib.suppress(TimedOutError):
-            return attempt(c_int(WAIT_SLICE_MS))
-    return attempt(c_int(math.ceil(max(deadline - time.monotonic(), 0) * 1000)))
+            return attempt()
+        # A loop has one reader for each descriptor, and other tasks may wait here too.
+        descriptor = os.dup(fileno())
+        woken = asyncio.Event()
+        timer = loop.call_later(WAIT_SLICE_MS / 1000, woken.set)  # to notice a close
+        try:
+            loop.add_reader(descriptor, woken.set)
+            await woken.wait()
+        finally:
+            timer.cancel()
+            loop.remove_reader(descriptor)
+            os.close(descriptor)
 
 
 def read_guest(function: Any, source: c_void_p, address: int, size: int) -> bytes:

@@ -2,14 +2,14 @@
 
 from ctypes import (
     CFUNCTYPE, Structure, c_bool, c_char, c_char_p, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64,
-    c_void_p,
+    c_void_p, py_object,
 )
 from typing import Any, Callable, TypeVar
 
 Record = TypeVar("Record")
 
 Name = c_char * 64
-GivesUp = CFUNCTYPE(c_bool, c_void_p)
+GivesUp = CFUNCTYPE(c_bool, py_object)
 WrittenHook = CFUNCTYPE(None, c_void_p, c_uint32, c_uint64)
 SaveHook = CFUNCTYPE(c_size_t, c_void_p, c_void_p, c_size_t)
 RestoreHook = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
@@ -29,7 +29,7 @@ def to_record(record: Callable[..., Record], struct: Structure, **others: object
 class heapd_client_options(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_char_p, "label"), (c_uint64, "quota"),
-        (GivesUp, "gives_up"), (c_void_p, "context"))
+        (GivesUp, "gives_up"), (py_object, "context"))
 
 
 class heapd_heap_options(Structure):

@@ -8,6 +8,7 @@ from ._handle import Handle
 from ._library import (
     PathLike, c_string, check, flag_bits, lib, new_array, new_pointer, optional_c_string, u32, u64,
 )
+from ._patience import gives_up, patience
 from .heap import Heap
 from .records import Profile, SpaceInfo, Status
 from .space import Space
@@ -21,7 +22,8 @@ def connect(socket_path: Optional[PathLike] = None, *, label: Optional[str] = No
             quota: int = 0) -> "Client":
     """Connects to `socket_path`, else $HEAPD_SOCKET, else the user's daemon, else the system's."""
     options = _structs.heapd_client_options(
-        sizeof(_structs.heapd_client_options), optional_c_string(label), u64(quota))
+        sizeof(_structs.heapd_client_options), optional_c_string(label), u64(quota), gives_up,
+        patience)
     pointer = new_pointer(lib.heapd_connect, optional_c_string(socket_path), byref(options))
     return Client(pointer, None)
 

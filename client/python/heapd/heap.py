@@ -1,10 +1,13 @@
 """Heaps, and blocks whose bytes are memoryviews."""
 
+import contextlib
+import importlib
+import threading
 from ctypes import byref, c_size_t, c_uint64, c_void_p
-from typing import Optional
+from typing import Any, Iterator, Optional
 
 from . import _structs
-from ._handle import Handle, Process
+from ._handle import Handle
 from ._library import (
     c_string, check, check_value, lib, new_array, new_pointer, optional_c_string, u64, usize,
 )
@@ -17,19 +20,21 @@ E_BUFFER = -24
 class Block(Handle):
     """A block of this client's, or a hold on anyone's.
 
-    Closing it frees a private block, ends a hold, and leaves a shared block alone.
+    Closing it frees a private block, ends a hold, and leaves a shared block alone. Anyone may free
+    a shared block, so one whose bytes are in use here is held too.
     """
 
     def __init__(self, heap: "Heap", address: int, size: int, held_ref: int = 0) -> None:
         self._heap = heap
         self._size = size
         self._ref = held_ref
-        self._held = held_ref != 0
+        self._held = self._borrowed = held_ref != 0
+        self._lock = threading.RLock()  # for changing the above, which can take a request
         super().__init__(c_void_p(address), heap)
 
     def _destroy(self) -> None:
         if self._held:
-            check(lib.heapd_release(self._heap._pointer, u64(self._ref)))
+            self._release()
         elif not self._ref:
             check(lib.heapd_free(self._heap._pointer, self._pointer))
 
@@ -45,20 +50,27 @@ class Block(Handle):
     @property
     def view(self) -> memoryview:
         """Its bytes, in place. Read-only if the heap is."""
-        with self._pinned() as pointer:
-            return self._new_view(pointer.value or 0, self._size, not self._heap.read_only)
+        with self._pinned(), self._lock:
+            self._hold()
+            return self._new_view(self._pointer.value or 0, self._size, not self._heap.read_only)
+
+    def __array__(self, dtype: Any = None, copy: Optional[bool] = None) -> Any:
+        """For numpy.asarray: its bytes, in place."""
+        numpy = importlib.import_module("numpy")
+        return (numpy.array if copy else numpy.asarray)(self.view, dtype)
 
     def share(self) -> int:
         """Gives its ref, and lets it outlive this object and this client."""
-        with self._pinned() as pointer:
+        with self._pinned(), self._lock:
             if not self._ref:
-                self._ref = check_value(lib.heapd_share(self._heap._pointer, pointer))
+                self._ref = check_value(lib.heapd_share(self._heap._pointer, self._pointer))
+            if self._is_viewed():
+                self._hold()
             return self._ref
 
     def publish(self, name: str) -> int:
         """Shares it and gives it to a name, whose earlier block is freed."""
-        with self._pinned() as pointer:
-            self._check_not_stale()
+        with self._leaving() as pointer:
             self._ref = check_value(lib.heapd_publish(self._heap._pointer, c_string(name), pointer))
             return self._ref
 
@@ -67,13 +79,14 @@ class Block(Handle):
         new_size = usize(size)
         if new_size.value == 0:
             raise ValueError("a block cannot be empty; free it instead")
-        with self._pinned() as pointer, Process.current.lock:
+        with self._pinned(), self._lock:
             self._release_views()
-            # One pin for being open, and one for this call.
-            if self._pins > 2:
+            if self._is_viewed():
                 raise BufferError("cannot resize a block while its bytes are in use")
+            if self._held and not self._borrowed:
+                self._release()
             self._check_not_stale()
-            address = check_value(lib.heapd_realloc(self._heap._pointer, pointer, new_size))
+            address = check_value(lib.heapd_realloc(self._heap._pointer, self._pointer, new_size))
             self._pointer, self._size = c_void_p(address), new_size.value
             if self._ref:
                 self._ref = check_value(lib.heapd_share(self._heap._pointer, self._pointer))
@@ -82,20 +95,34 @@ class Block(Handle):
         """Frees it, shared or not, and closes it."""
         with self._pinned():
             if self._ref:
-                self._hold_for_views()
                 self._heap.free_ref(self._ref)
         self.close()
+
+    @contextlib.contextmanager
+    def _leaving(self) -> Iterator[c_void_p]:
+        """For a call that gives the block away by its address."""
+        with self._pinned(), self._lock:
+            self._check_not_stale()
+            if self._is_viewed():
+                self.share()
+            yield self._pointer
+
+    def _is_viewed(self) -> bool:
+        return self._lifelines > 0
+
+    def _hold(self) -> None:
+        if self._ref and not self._held:
+            check(lib.heapd_hold(self._heap._pointer, u64(self._ref), None, None))
+            self._held = True
+
+    def _release(self) -> None:
+        self._held = False
+        check(lib.heapd_release(self._heap._pointer, u64(self._ref)))
 
     def _check_not_stale(self) -> None:
         """Someone else may have freed a shared block, and its address may be another's by now."""
         if self._ref:
-            check(lib.heapd_ref_query(self._heap._pointer, u64(self._ref), (c_uint64 * 4)()))
-
-    def _hold_for_views(self) -> None:
-        """So that an array that outlives the free cannot write into the next block here."""
-        if self._pins > 2 and not self._held:
-            check(lib.heapd_hold(self._heap._pointer, u64(self._ref), None, None))
-            self._held = True
+            check(lib.heapd_ref_query(self._heap._pointer, u64(self._ref), None))
 
 
 class Heap(Handle):
