@@ -414,6 +414,18 @@ void client_nudge(heapd_client *client)
     owed_send(client);
 }
 
+void client_probe(heapd_client *client)
+{
+    DEFER_CANCELLATION;
+    KEEP_ERRNO;
+
+    /* A thread that has the lock is in a call, and will find out by itself. */
+    if (!lifeline_is_cut(client, 0) || pthread_mutex_trylock(&client->lock) != 0)
+        return;
+    client_end_unasked(client);
+    pthread_mutex_unlock(&client->lock);
+}
+
 void client_post(heapd_client *client, Heapd__Request__BodyCase kind, void *body)
 {
     struct posted *posted = malloc(sizeof(*posted));

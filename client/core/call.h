@@ -53,5 +53,7 @@ void client_post(heapd_client *client, Heapd__Request__BodyCase kind, void *body
 void client_drop_posted(heapd_client *client);
 /* Tells the daemon that leases were used: now, or when the call in flight ends. Never waits. */
 void client_nudge(heapd_client *client);
+/* Ends the client if its daemon has gone for good. It sends nothing, and never waits. */
+void client_probe(heapd_client *client);
 /* Makes the lifeline, and says hello on it. */
 int client_introduce(heapd_client *client, Heapd__Hello *hello);
