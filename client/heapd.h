@@ -88,8 +88,8 @@ typedef struct heapd_client_options {
     const char *label; /* shown in listings and logs; the program's name by default */
     uint64_t quota;    /* bytes; by default $HEAPD_QUOTA, else the daemon's default */
     /* Optional. While a call waits for a daemon that does not answer, this is asked several times a
-     * second, and must not use the client. True ends the call with HEAPD_E_TIMEOUT; its request may
-     * still take effect later. */
+     * second, and decides in place of the call's timeout. It must not use the client. True ends the
+     * call with HEAPD_E_TIMEOUT; its request may still take effect later. */
     bool (*gives_up)(void *context);
     void *context;
 } heapd_client_options;
@@ -159,6 +159,18 @@ int heapd_release(heapd_heap *heap, heapd_ref ref);
 void *heapd_resolve(heapd_heap *heap, heapd_ref ref);
 /* Need not wait. The daemon logs a refusal, and heapd_sync returns it. */
 int heapd_free_ref(heapd_heap *heap, heapd_ref ref);
+
+/* ---- Blocks that last as long as someone holds them ---- */
+
+/* Sets one hold aside for another client to claim, and gives the ref to send to it. The first offer
+ * turns the caller's block into a freed block that the caller holds, and must heapd_release.
+ * Whoever holds it may offer it again. Offers that are not claimed end with the caller's use of the
+ * heap. */
+heapd_ref heapd_offer(heapd_heap *heap, void *block);
+/* As heapd_hold, and uses up one offer. HEAPD_E_STALE if the block has none. */
+int heapd_claim(heapd_heap *heap, heapd_ref ref, void **block, size_t *size);
+/* From now on the caller's offers outlast its use of the heap, until they are claimed or swept. */
+int heapd_leave_offers(heapd_heap *heap);
 
 /* ---- Names ---- */
 

@@ -82,12 +82,17 @@ void attachment_remove(struct attachment *attachment)
     client_settle(attachment->client);
 }
 
+bool attachment_is_empty(const struct attachment *attachment)
+{
+    return !attachment_owner(attachment)->first && LIST_EMPTY(&attachment->offers);
+}
+
 void attachment_settle(struct attachment *attachment)
 {
     uint32_t phase = attachment->kept->phase;
 
     if (phase == ATTACHMENT_CLOSING ||
-        (phase == ATTACHMENT_CLOSED && !attachment_owner(attachment)->first))
+        (phase == ATTACHMENT_CLOSED && attachment_is_empty(attachment)))
         chore_queue(&attachment->chore, hooks.end_attachment);
 }
 

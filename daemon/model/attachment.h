@@ -12,7 +12,8 @@ struct attachment {
     struct account debts;           /* blocks that were freed while it held them */
     struct account guests;          /* the pages of the spaces that it owns */
     struct account held, published; /* only for listings */
-    LIST_HEAD(, hold) holds;
+    LIST_HEAD(hold_list, hold) holds;
+    struct hold_list offers; /* the rows that have nothing but offers left */
     LIST_ENTRY(attachment) of_client, of_heap;
     block_id reclaim_cursor;
     struct chore chore;
@@ -52,7 +53,9 @@ struct attachment *attachment_find(const struct client *client, uint32_t handle,
                                    enum access access);
 /* Starts the chore that reclaims what it has. Does nothing if it is not open. */
 void attachment_close(struct attachment *attachment);
-/* Removes a closed attachment by a chore, if it owns nothing. */
+/* Whether it owns no block, and has left no offer. */
+bool attachment_is_empty(const struct attachment *attachment);
+/* Removes a closed attachment by a chore, if it is empty. */
 void attachment_settle(struct attachment *attachment);
 /* Removes a closed attachment now. Blocks that it still owns are written off. */
 void attachment_remove(struct attachment *attachment);

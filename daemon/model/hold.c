@@ -21,13 +21,20 @@ static struct hold *hold_at(uint32_t index)
     return index ? (struct hold *)holds.live + index : NULL;
 }
 
-struct hold *hold_find(const struct attachment *attachment, const struct block *block)
+static struct hold *row_find(const struct attachment *attachment, const struct block *block)
 {
     struct hold *hold = hold_at(block->first_hold);
 
     while (hold && hold->attachment != attachment)
         hold = hold_at(hold->next);
     return hold;
+}
+
+struct hold *hold_find(const struct attachment *attachment, const struct block *block)
+{
+    struct hold *hold = row_find(attachment, block);
+
+    return hold && hold->kept->count ? hold : NULL;
 }
 
 uint32_t holds_count(const struct block *block)
@@ -57,6 +64,14 @@ static void hold_charge(struct hold *hold, const struct block *block)
                    hold_pledge(attachment, block), 0);
 }
 
+static void hold_enlist(struct hold *hold)
+{
+    struct hold_list *list =
+        hold->kept->count ? &hold->attachment->holds : &hold->attachment->offers;
+
+    LIST_INSERT_HEAD(list, hold, link);
+}
+
 static void hold_link(struct hold *hold)
 {
     struct attachment *attachment = table_find(&attachments, hold->kept->attachment);
@@ -65,7 +80,7 @@ static void hold_link(struct hold *hold)
     hold->attachment = attachment;
     hold->next = block->first_hold;
     block->first_hold = table_index(&holds, hold);
-    LIST_INSERT_HEAD(&attachment->holds, hold, link);
+    hold_enlist(hold);
     user_add(attachment->client->user, USER_HOLDS, &hold->charges.record, COST_BLOCK);
     charge_set(&hold->charges.held, &attachment->held, block_size(block), 1);
     hold_charge(hold, block);
@@ -79,24 +94,6 @@ bool holds_restore(void)
         return false;
     table_for_each (hold, &holds)
         hold_link(hold);
-    return true;
-}
-
-bool hold_take(struct attachment *attachment, struct block *block)
-{
-    struct hold *hold = hold_find(attachment, block);
-
-    if (hold) {
-        STATE_SET(hold->kept->count, hold->kept->count + 1);
-        return true;
-    }
-    hold = table_add(&holds);
-    if (!hold)
-        return false;
-    hold->kept->attachment = attachment_id(attachment);
-    hold->kept->block = heap_block_id(&attachment->hosted->heap, block);
-    hold->kept->count = 1;
-    hold_link(hold);
     return true;
 }
 
@@ -115,12 +112,39 @@ static void hold_end(struct hold *hold)
         block_free(hosted, block);
 }
 
+static void hold_set(struct hold *hold, uint64_t count, uint32_t offers)
+{
+    if (!count && !offers) {
+        hold_end(hold);
+        return;
+    }
+    STATE_SET(hold->kept->count, count);
+    STATE_SET(hold->kept->offers, offers);
+    LIST_REMOVE(hold, link);
+    hold_enlist(hold);
+}
+
+bool hold_take(struct attachment *attachment, struct block *block)
+{
+    struct hold *hold = row_find(attachment, block);
+
+    if (hold) {
+        hold_set(hold, hold->kept->count + 1, hold->kept->offers);
+        return true;
+    }
+    hold = table_add(&holds);
+    if (!hold)
+        return false;
+    hold->kept->attachment = attachment_id(attachment);
+    hold->kept->block = heap_block_id(&attachment->hosted->heap, block);
+    hold->kept->count = 1;
+    hold_link(hold);
+    return true;
+}
+
 void hold_release(struct hold *hold)
 {
-    if (hold->kept->count > 1)
-        STATE_SET(hold->kept->count, hold->kept->count - 1);
-    else
-        hold_end(hold);
+    hold_set(hold, hold->kept->count - 1, hold->kept->offers);
 }
 
 bool hold_end_any(struct attachment *attachment)
@@ -128,8 +152,58 @@ bool hold_end_any(struct attachment *attachment)
     struct hold *hold = LIST_FIRST(&attachment->holds);
 
     if (hold)
-        hold_end(hold);
+        hold_set(hold, 0, hold->kept->offers);
+    return hold || (!attachment->kept->leaves_offers && offers_end_any(attachment, NULL));
+}
+
+bool offer_make(struct hold *hold)
+{
+    if (hold->kept->offers == UINT32_MAX)
+        return refuse(HEAPD__ERROR__LIMIT, "the block has %u offers, which is the limit",
+                      UINT32_MAX);
+    hold_set(hold, hold->kept->count, hold->kept->offers + 1);
+    return true;
+}
+
+struct hold *offer_find(const struct block *block)
+{
+    struct hold *hold = hold_at(block->first_hold);
+
+    while (hold && !hold->kept->offers)
+        hold = hold_at(hold->next);
     return hold;
+}
+
+const struct user *offer_maker(const struct hold *hold)
+{
+    return hold->attachment->client->user;
+}
+
+static void offers_set(struct hold *hold, uint32_t offers)
+{
+    struct attachment *attachment = hold->attachment;
+
+    hold_set(hold, hold->kept->count, offers);
+    attachment_settle(attachment);
+}
+
+void offer_use(struct hold *hold)
+{
+    offers_set(hold, hold->kept->offers - 1);
+}
+
+bool offers_end_any(struct attachment *attachment, uint64_t *freed)
+{
+    struct hold *hold = LIST_FIRST(&attachment->offers);
+
+    if (!hold)
+        return false;
+
+    const struct block *block = heap_block(&attachment->hosted->heap, hold->kept->block);
+    if (freed)
+        *freed = hold_at(block->first_hold) == hold && !hold->next ? block_size(block) : 0;
+    offers_set(hold, 0);
+    return true;
 }
 
 void holds_take_over(struct hosted_heap *hosted, struct block *block)

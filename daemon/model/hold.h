@@ -16,5 +16,17 @@ bool hold_take(struct attachment *attachment, struct block *block);
 void hold_release(struct hold *hold);
 /* Marks a held block as freed, refunds its owner and charges its holders. */
 void holds_take_over(struct hosted_heap *hosted, struct block *block);
-/* Ends one of the attachment's holds, however often it was taken. False if it has none. */
+/* Ends one of the attachment's holds, however often it was taken, and its offers unless the
+ * attachment leaves them. False if it has none. */
 bool hold_end_any(struct attachment *attachment);
+
+/* An offer is a hold that is set aside for someone else to claim. False after a refusal. */
+bool offer_make(struct hold *hold);
+/* A row of the block that has an offer, or NULL. */
+struct hold *offer_find(const struct block *block);
+const struct user *offer_maker(const struct hold *hold);
+/* Once the claimer holds the block. */
+void offer_use(struct hold *hold);
+/* Ends the offers of one block that the attachment no longer holds. False if there is none.
+ * `freed`, which may be NULL, gets the size of the block if that has now gone, and else 0. */
+bool offers_end_any(struct attachment *attachment, uint64_t *freed);

@@ -95,8 +95,23 @@ static bool attachment_end(struct chore *chore)
         CHARGES_END(attachment->charges.opening);
     }
     hosted_heap_settle(attachment->hosted);
-    if (!attachment_owner(attachment)->first)
+    if (attachment_is_empty(attachment))
         attachment_remove(attachment);
+    return true;
+}
+
+/* False if the slice ran out. */
+static bool offers_end_in(struct hosted_heap *hosted)
+{
+    struct attachment *attachment;
+
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
+        while (offers_end_any(attachment, NULL)) {
+            state_commit();
+            if (slice_is_over())
+                return false;
+        }
+    }
     return true;
 }
 
@@ -108,7 +123,7 @@ static bool hosted_heap_end(struct chore *chore)
         return true;
     hosted_heap_unlink(hosted);
     state_commit();
-    if (!hosted_heap_empty_contents(hosted))
+    if (!offers_end_in(hosted) || !hosted_heap_empty_contents(hosted))
         return false;
 
     while (!LIST_EMPTY(&hosted->spaces))
@@ -125,6 +140,12 @@ static void sweep_attachment(struct attachment *attachment, Heapd__Swept *swept)
 {
     struct hosted_heap *hosted = attachment->hosted;
 
+    for (uint64_t freed = 0; !swept->more && offers_end_any(attachment, &freed);) {
+        swept->bytes += freed;
+        swept->blocks += freed > 0;
+        swept->more = slice_is_over();
+        state_commit();
+    }
     for (struct block *block = heap_block(&hosted->heap, attachment_owner(attachment)->first),
                       *next;
          block && !swept->more; block = next) {

@@ -39,6 +39,8 @@ request_fn handle_open, handle_close, handle_destroy, handle_set_access, handle_
 request_fn handle_allocate, handle_allocate_batch, handle_free, handle_free_batch,
     handle_reallocate, handle_share, handle_query, handle_hold, handle_release, handle_read,
     handle_write;
+/* offers.c */
+request_fn handle_offer, handle_claim, handle_leave_offers;
 /* leases.c */
 request_fn handle_map_lease, handle_lease;
 /* names.c */

@@ -75,7 +75,8 @@ struct kept_attachment {
     uint32_t serial;
     uint32_t client, heap;
     uint32_t read_only;
-    uint32_t phase;
+    uint16_t phase;
+    uint16_t leaves_offers; /* they stay once it has closed */
     uint32_t has_lease;
 };
 
@@ -94,6 +95,7 @@ struct kept_hold {
     uint32_t serial;
     uint32_t attachment;
     block_id block;
+    uint32_t offers; /* holds that are set aside for others to claim, and not part of `count` */
     uint64_t count;
 };
 
@@ -139,10 +141,10 @@ PIN(kept_client, 160, AT(uid, 4) AT(pid, 8) AT(ended, 12) AT(resumable, 16) AT(d
 PIN(kept_heap, 96, AT(uid, 4) AT(gid, 8) AT(mode, 12) AT(lifetime, 16) AT(leased_allocs, 24)
     AT(name, 32))
 PIN(kept_attachment, 24, AT(client, 4) AT(heap, 8) AT(read_only, 12) AT(phase, 16)
-    AT(has_lease, 20))
+    AT(leaves_offers, 18) AT(has_lease, 20))
 PIN(kept_run, 28, AT(attachment, 4) AT(number, 8) AT(first_word, 12) AT(slot_size, 16) AT(chunk, 20)
     AT(active, 24))
-PIN(kept_hold, 24, AT(attachment, 4) AT(block, 8) AT(count, 16))
+PIN(kept_hold, 24, AT(attachment, 4) AT(block, 8) AT(offers, 12) AT(count, 16))
 PIN(kept_name, 80, AT(heap, 4) AT(uid, 8) AT(block, 12) AT(text, 16))
 PIN(kept_space, 12, AT(heap, 4) AT(owner, 8))
 PIN(block, 48, AT(units, 4) AT(requested, 8) AT(generation, 12) AT(owner, 16) AT(after, 20)
