@@ -1,0 +1,1 @@
+heapd_add_test(offers offers.c LIBRARIES heapd_static NEEDS heapd)
