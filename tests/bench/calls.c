@@ -126,7 +126,7 @@ static double frame_latency(const _Atomic uint64_t *held_ns)
 
 static void report_frames(void)
 {
-    _Atomic uint64_t *held_ns = measure_shared(sizeof *held_ns);
+    _Atomic uint64_t *held_ns = process_shared_memory(sizeof *held_ns);
     pid_t consumer = process_fork();
 
     if (consumer == 0)

@@ -136,7 +136,7 @@ static void report_large_requests(void)
 /* From the signal until the heap is charged to nobody. */
 static double reclaim_time(size_t blocks)
 {
-    atomic_bool *filled = measure_shared(sizeof *filled);
+    atomic_bool *filled = process_shared_memory(sizeof *filled);
     pid_t child = process_fork();
 
     if (child == 0) {
@@ -215,8 +215,8 @@ static void report_million_shared(void)
 
 BENCH_GROUP(40, scale, JUDGED, "A million blocks and a thousand clients")
 {
-    probe = measure_shared(sizeof *probe);
-    snapshot_blocks = measure_shared(SNAPSHOT_ROOM * sizeof *snapshot_blocks);
+    probe = process_shared_memory(sizeof *probe);
+    snapshot_blocks = process_shared_memory(SNAPSHOT_ROOM * sizeof *snapshot_blocks);
     part_run("leased", report_million_leased);
     part_run("shared", report_million_shared);
     part_run("reclaim", report_reclaim);

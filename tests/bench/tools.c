@@ -129,7 +129,7 @@ static void report_tool_on_running_guest(void)
 /* A process whose only large mapping is a private copy of the guest, as an emulator's would be. */
 static pid_t scanmem_target_start(void)
 {
-    atomic_bool *ready = measure_shared(sizeof *ready);
+    atomic_bool *ready = process_shared_memory(sizeof *ready);
     pid_t child = process_fork();
 
     if (child == 0) {

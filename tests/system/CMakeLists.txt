@@ -1,4 +1,4 @@
-# `./run test-system` runs these tests, and builds the load against the package. Here it is only
-# compiled.
-add_library(system_load OBJECT load.c)
-target_link_libraries(system_load PRIVATE heapd_shared)
+# `./run test-system` runs these tests, and builds their programs against the released package. Here
+# they are only compiled.
+add_library(system_programs OBJECT hoard.c load.c toucher.c)
+target_link_libraries(system_programs PRIVATE heapd_shared)

@@ -80,18 +80,43 @@ signal() {
     kill "-$1" "$(property MainPID)"
 }
 
+# What `survives` looks for.
+keepsakes_make() {
+    as alice heapctl create notes >/dev/null
+    ref=$(as alice heapctl --json alloc notes 4K | json ref)
+    as alice heapctl write notes "$ref" 0 c0ffee42 >/dev/null
+    as bob heapctl guest create game >/dev/null
+    as bob heapctl guest control game 3 0x08000000 0 0x1000 3 >/dev/null
+    as bob heapctl guest write game 0x08000000 beef >/dev/null
+}
+
+an_upgrade_from_the_release_under_load_loses_nothing() {
+    useradd --create-home alice
+    useradd --create-home bob
+    dpkg --install /mnt/released.deb &>/dev/null
+    keepsakes_make
+    load_start alice first 4
+    load_start bob second 4
+    survives dpkg --install /mnt/upgrade.deb >/dev/null
+    grep -q 'libheapd.*(deleted)' "/proc/${loads[first]}/maps"
+    load_start alice third 4
+    survives signal KILL
+    load_finish first
+    load_finish second
+    load_finish third
+    dpkg --purge heapd >/dev/null
+}
+
 installing_starts_only_the_socket() {
     dpkg --install /mnt/heapd.deb >/dev/null
     systemctl --quiet is-enabled heapd.socket
     systemctl --quiet is-active heapd.socket
     [[ $(property ActiveState) == inactive ]]
-    useradd --create-home alice
-    useradd --create-home bob
     useradd --groups heapd-monitor carol
 }
 
 the_first_client_activates_a_sandboxed_daemon() {
-    as alice heapctl create notes >/dev/null
+    keepsakes_make
     [[ $(stat -c %U "/proc/$(property MainPID)") == heapd ]]
     grep -q '^Seccomp:.2' "/proc/$(property MainPID)/status"
     systemd-analyze security --threshold=10 heapd.service | tail -n 1
@@ -99,8 +124,6 @@ the_first_client_activates_a_sandboxed_daemon() {
 }
 
 another_user_gets_only_what_the_mode_allows() {
-    ref=$(as alice heapctl --json alloc notes 4K | json ref)
-    as alice heapctl write notes "$ref" 0 c0ffee42 >/dev/null
     refused not_found bob read alice/notes "$ref" 0 4
     [[ $(as bob heapctl ls) != *notes* && $(as carol heapctl ls) == *notes* ]]
     refused not_found carol read alice/notes "$ref" 0 4
@@ -111,9 +134,6 @@ another_user_gets_only_what_the_mode_allows() {
 }
 
 a_restart_under_load_loses_nothing() {
-    as bob heapctl guest create game >/dev/null
-    as bob heapctl guest control game 3 0x08000000 0 0x1000 3 >/dev/null
-    as bob heapctl guest write game 0x08000000 beef >/dev/null
     load_start alice first 4
     load_start bob second 4
     survives systemctl restart heapd.service
@@ -161,13 +181,103 @@ store_holds() {
     test "$(property NFileDescriptorStore)" "$@"
 }
 
-a_thousand_clients_survive_a_kill_and_leave_the_store_as_it_was() {
+# The least of three, in milliseconds.
+reload_time() {
+    local start
+    for _ in 1 2 3; do
+        start=${EPOCHREALTIME/./}
+        systemctl daemon-reload
+        echo $(((${EPOCHREALTIME/./} - start) / 1000))
+    done | sort -n | sed -n 1p
+}
+
+# Users with no account, who each take all that they may of the store.
+hoarders_start() {
+    for uid in {2001..2008}; do
+        setpriv --reuid "$uid" --regid "$uid" --clear-groups /mnt/hoard >"$uid.hoard" &
+        hoarders+=($!)
+        wait_until test -s "$uid.hoard"
+        echo "user $uid got $(cut -d: -f1 "$uid.hoard")"
+    done
+}
+
+a_thousand_clients_survive_a_kill_in_a_full_store_that_adds_3_s_to_a_reload_at_most() {
+    local empty full hoarders=()
+    empty=$(reload_time)
     load_start alice crowd 1000
+    loads_carry_on
+    (($(grep -c heapd-lease "/proc/${loads[crowd]}/maps") >= 1000))
+    hoarders_start
+
+    kill -STOP "${loads[crowd]}" # it would compete for the CPU
+    full=$(reload_time)
+    kill -CONT "${loads[crowd]}"
+    echo "daemon-reload: $empty ms before, $full ms with $(property NFileDescriptorStore) stored"
+    ((full - empty <= 3000))
+    heapctl create roots >/dev/null
+    heapctl destroy roots >/dev/null
+
+    kill "${hoarders[@]}"
     survives signal KILL
-    echo "descriptors in the store: $(property NFileDescriptorStore)"
-    store_holds -gt 1000
     load_finish crowd
     wait_until store_holds -lt 20
+}
+
+# shared_mib UNIT: the shared memory that the unit's cgroup is charged for.
+shared_mib() {
+    echo $(($(sed -n 's/^shmem //p' "/sys/fs/cgroup/system.slice/$1.service/memory.stat") >> 20))
+}
+
+# toucher_start UNIT MIB [OPTION...]
+toucher_start() {
+    systemd-run --quiet --unit "$1" --uid alice -p "StandardOutput=file:/tmp/$1.out" "${@:3}" \
+        /mnt/toucher "$2"
+}
+
+touched_heap_has_gone() {
+    [[ $(heapctl ls) != *touched* ]]
+}
+
+pages_are_charged_to_the_cgroup_that_touches_them() {
+    local pid
+    systemctl restart heapd.service
+    pid=$(property MainPID)
+    systemctl set-property --runtime heapd.service MemoryMax=40M
+    toucher_start within 56
+    wait_until test -s within.out
+    echo "56 MiB touched: $(shared_mib within) charged to the client, $(shared_mib heapd) to heapd"
+    (($(shared_mib within) >= 56 && $(shared_mib heapd) < 16))
+    [[ $(property MainPID) == "$pid" ]]
+    systemctl stop within.service
+    wait_until touched_heap_has_gone
+    systemctl set-property --runtime heapd.service MemoryMax=infinity
+}
+
+a_client_that_passes_its_own_memory_limit_harms_nobody() {
+    local pid
+    pid=$(property MainPID)
+    toucher_start beyond 56 -p MemoryMax=24M
+    wait_until systemctl --quiet is-failed beyond.service
+    [[ $(systemctl show --value --property Result beyond.service) == oom-kill ]]
+    wait_until touched_heap_has_gone
+    [[ $(property MainPID) == "$pid" ]]
+}
+
+total_quota_is() {
+    [[ $(heapctl --json status | json total_cap) == "$1" ]]
+}
+
+the_total_quota_limits_the_heaps() {
+    printf '[daemon]\ntotal-quota = 80M\n' >>/etc/heapd/heapd.conf
+    systemctl reload heapd.service
+    wait_until total_quota_is $((80 << 20))
+    toucher_start most 48
+    wait_until test -s most.out
+    as bob heapctl create more >/dev/null
+    refused quota bob alloc more 48M
+    systemctl stop most.service
+    wait_until touched_heap_has_gone
+    as bob heapctl alloc more 48M >/dev/null
 }
 
 a_stop_drops_the_state_and_clients_are_told() {
@@ -205,6 +315,7 @@ purging_leaves_nothing_running() {
 
 echo "Linux $(uname -r), $(systemctl --version | sed -n 1p)"
 for rule in \
+    an_upgrade_from_the_release_under_load_loses_nothing \
     installing_starts_only_the_socket \
     the_first_client_activates_a_sandboxed_daemon \
     another_user_gets_only_what_the_mode_allows \
@@ -214,7 +325,10 @@ for rule in \
     a_reload_applies_a_good_file \
     a_bad_file_leaves_the_last_good_settings_also_after_a_restart \
     an_upgrade_under_load_loses_nothing \
-    a_thousand_clients_survive_a_kill_and_leave_the_store_as_it_was \
+    a_thousand_clients_survive_a_kill_in_a_full_store_that_adds_3_s_to_a_reload_at_most \
+    pages_are_charged_to_the_cgroup_that_touches_them \
+    a_client_that_passes_its_own_memory_limit_harms_nobody \
+    the_total_quota_limits_the_heaps \
     a_stop_drops_the_state_and_clients_are_told \
     a_user_can_run_a_daemon_of_their_own \
     purging_leaves_nothing_running; do

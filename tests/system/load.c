@@ -1,12 +1,9 @@
 /* load HEAP CLIENTS: churns blocks and checks every byte, printing a line after each round. On
  * SIGTERM it checks that the heap holds exactly its blocks, and exits with 0. */
-#include <heapd.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "tests/support/support.h"
+#include "tests/support/fixture.h"
 
 enum {
     SLOTS = 2048,
@@ -14,12 +11,8 @@ enum {
     MAX_SIZE = 4096
 };
 
-#define SUCCEED(condition)                                                                         \
-    ((condition) ? (void)0 : test_fail("not %s: %s", #condition, heapd_last_message()))
-
 /* Slots with a ref are allocated by request, and the others from a lease. */
 static struct slot {
-    heapd_client *client;
     heapd_heap *heap;
     unsigned char *bytes;
     heapd_ref ref;
@@ -41,11 +34,11 @@ static void slot_fill(struct slot *slot, struct rng *rng)
     slot->size = rng_between(rng, 1, MAX_SIZE);
     slot->fill = (unsigned char)rng_next(rng);
     if (rng_below(rng, 4) == 0)
-        SUCCEED(heapd_ref_alloc(slot->heap, slot->size, 0, false, &block) == 0);
+        OK(heapd_ref_alloc(slot->heap, slot->size, 0, false, &block));
     slot->ref = block.ref;
     slot->bytes =
         slot->ref ? heapd_resolve(slot->heap, slot->ref) : heapd_malloc(slot->heap, slot->size);
-    SUCCEED(slot->bytes);
+    OK(RESULT_OF(slot->bytes));
     memset(slot->bytes, slot->fill, slot->size);
 }
 
@@ -54,17 +47,9 @@ static void slot_empty(const struct slot *slot)
     for (size_t i = 0; i < slot->size; i++)
         REQUIRE(slot->bytes[i] == slot->fill);
     if (slot->ref)
-        SUCCEED(heapd_ref_free(slot->heap, slot->ref) == 0);
+        OK(heapd_ref_free(slot->heap, slot->ref));
     else
-        SUCCEED(heapd_free(slot->heap, slot->bytes) == 0);
-}
-
-static uint64_t live_blocks(heapd_heap *heap)
-{
-    heapd_snapshot_summary summary;
-
-    SUCCEED(heapd_snapshot(heap, &summary, NULL, 0) == HEAPD_E_BUFFER);
-    return summary.live_blocks;
+        OK(heapd_free(slot->heap, slot->bytes));
 }
 
 int main(int argc, char **argv)
@@ -76,11 +61,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < SLOTS; i++) {
         struct slot *slot = &slots[i];
 
-        if (i < clients) {
-            SUCCEED(heapd_connect(NULL, NULL, &slot->client) == 0);
-            SUCCEED(heapd_open(slot->client, argv[1], HEAPD_CREATE, NULL, &slot->heap) == 0);
-        }
-        slot->heap = slots[i % clients].heap;
+        slot->heap = i < clients ? must_open(client_new(), argv[1], 0) : slots[i % clients].heap;
         slot_fill(slot, &rng);
     }
     while (!stopping) {
@@ -93,9 +74,9 @@ int main(int argc, char **argv)
         puts("round");
         fflush(stdout);
     }
-    REQUIRE(live_blocks(slots[0].heap) == SLOTS);
+    REQUIRE(summary_of(slots[0].heap).live_blocks == SLOTS);
     for (size_t i = 0; i < SLOTS; i++)
         slot_empty(&slots[i]);
-    REQUIRE(live_blocks(slots[0].heap) == 0);
+    REQUIRE(summary_of(slots[0].heap).live_blocks == 0);
     return EXIT_SUCCESS;
 }

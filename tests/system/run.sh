@@ -1,6 +1,6 @@
 #!/bin/bash
 # run.sh BUILD: boots Debian 12 under qemu, with no network, and runs guest.sh on the package that
-# is in BUILD. Only making the disk needs root, and the disk is kept.
+# is in BUILD and on the released one. Only making the disk needs root, and the disk is kept.
 set -euo pipefail
 here=$(dirname "$0") build=$1
 package=$(find "$build" -maxdepth 1 -name 'heapd_*.deb' | sort -V | tail -n 1)
@@ -17,13 +17,24 @@ if [[ ! -e $image/disk ]]; then
     "${sudo[@]}" "$here/image.sh" "$image" "$needs"
 fi
 
+release=$(<"$here/../upgrade/release")
+old=$(realpath "$build")/system/$release
+if ! compgen -G "$old/build/heapd_*.deb" >/dev/null; then
+    echo "Packaging the release $release in $old/"
+    (cd "$here/../.." && tests/upgrade/build_release.sh "$release" "$old" package)
+fi
+
 rm -rf "$payload" "$payload".*
 mkdir "$payload"
 cp "$here/guest.sh" "$payload"
 cp "$package" "$payload/heapd.deb"
+cp "$old"/build/heapd_*.deb "$payload/released.deb"
+for program in hoard load toucher; do
+    cc -O2 -D_GNU_SOURCE -DTEST_BIN_DIR='""' -I "$here/../.." -I "$old/build/include" \
+        -o "$payload/$program" "$here/$program.c" \
+        "$here"/../support/{daemon,fixture,guest,process,support}.c -L "$old/build/lib" -lheapd
+done
 dpkg-deb --raw-extract "$package" "$payload.package"
-cc -O2 -D_GNU_SOURCE -I "$here/../.." -I "$payload.package/usr/include" -o "$payload/load" \
-    "$here/load.c" "$here/../support/support.c" -L "$build/lib" -lheapd
 sed -i '/^Version:/s/$/+1/' "$payload.package/DEBIAN/control"
 dpkg-deb --root-owner-group --build "$payload.package" "$payload/upgrade.deb" >/dev/null
 chmod -R a+rX "$payload"

@@ -1,5 +1,6 @@
-# The latest release is built from git history, once for each build folder.
-set(release ec9a47c)
+# The file `release` names the latest release's commit. It is built once for each build folder.
+file(STRINGS release release)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS release)
 
 if(HEAPD_SANITIZE)
     return()
