@@ -74,7 +74,7 @@ static bool path_clear(const struct sockaddr_un *address)
     return true;
 }
 
-static bool listener_bind(const char *path)
+static bool path_listen(const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
@@ -97,10 +97,16 @@ static bool listener_bind(const char *path)
     return true;
 }
 
+int listener_bind(const char *path)
+{
+    return path_listen(path) ? listener : -1;
+}
+
 bool listener_open(const char *path)
 {
+    bound_path = NULL; /* a supervisor's socket is the supervisor's to remove */
     listener = store_claim_listener();
-    if (listener < 0 && !listener_bind(path))
+    if (listener < 0 && !path_listen(path))
         return false;
     spare = fcntl(listener, F_DUPFD_CLOEXEC, 0);
     if (spare < 0 || uv_poll_init(uv_default_loop(), &poll_handle, listener) < 0)

@@ -2,6 +2,7 @@
 #include "daemon/base/log.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/service.h"
+#include "daemon/server/supervisor.h"
 #include "util/size.h"
 
 #include <getopt.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sysexits.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -28,13 +30,14 @@ static const char usage[] =
     "  --config FILE        read the settings from FILE, and again on SIGHUP\n"
     "  --client-quota SIZE  each client's quota, such as 64M, whatever FILE's default is\n"
     "  --user-quota SIZE    each user's cap, such as 4G, whatever FILE's default is\n"
+    "  --supervise          serve from a child, and restart it with nothing lost when it dies\n"
     "  --check-config       check FILE, or /etc/heapd/heapd.conf, and exit\n"
     "  --help, --version\n";
 
 static struct options {
     const char *socket, *config;
     uint64_t client_quota, user_quota;
-    bool check_config;
+    bool check_config, supervise;
 } options;
 
 static _Noreturn void exit_with(FILE *stream, const char *text, int status)
@@ -62,6 +65,7 @@ static void options_parse(int argc, char **argv)
         {"client-quota", required_argument, NULL, 'q'},
         {"user-quota", required_argument, NULL, 'u'},
         {"check-config", no_argument, NULL, 'k'},
+        {"supervise", no_argument, NULL, 'p'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'v'},
         {0},
@@ -78,6 +82,8 @@ static void options_parse(int argc, char **argv)
             options.user_quota = quota_parse("--user-quota", optarg);
         else if (option == 'k')
             options.check_config = true;
+        else if (option == 'p')
+            options.supervise = true;
         else if (option == 'h')
             exit_with(stdout, usage, EXIT_SUCCESS);
         else if (option == 'v')
@@ -100,8 +106,13 @@ static const char *socket_path(void)
 
     if (named)
         return named;
-    if (!runtime || geteuid() == 0)
+    if (!runtime || geteuid() == 0) {
+        /* Where there is no systemd, nobody else makes it. If this fails, binding says why. */
+        mode_t mask = umask(0);
+        mkdir("/run/heapd", 0755);
+        umask(mask);
         return "/run/heapd/heapd.sock";
+    }
     snprintf(path, sizeof(path), "%s/heapd.sock", runtime);
     return path;
 }
@@ -179,6 +190,9 @@ static void descriptor_limit_raise(void)
 int main(int argc, char **argv)
 {
     options_parse(argc, argv);
+    descriptor_limit_raise();
+    if (options.supervise && !options.check_config)
+        supervise(socket_path());
 
     const struct config *config = config_read();
     if (options.check_config) {
@@ -187,7 +201,6 @@ int main(int argc, char **argv)
         return config ? EXIT_SUCCESS : EXIT_FAILURE;
     }
 
-    descriptor_limit_raise();
     signals_start(uv_default_loop());
     if (!service_init(config) || !listener_open(socket_path())) {
         log_line(LOG_CRIT, "%s", refusal.message);

@@ -6,7 +6,7 @@ heapd - serve shared-memory heaps and guest address spaces
 
 # SYNOPSIS
 
-*heapd* [*--socket* _path_] [*--config* _file_] [*--client-quota* _size_] [*--user-quota* _size_]
+*heapd* [*--supervise*] [*--socket* _path_] [*--config* _file_] [*--client-quota* _size_] [*--user-quota* _size_]
 
 *heapd* *--check-config* [_file_]
 
@@ -20,7 +20,8 @@ what they may open.
 It stays in the foreground and logs to standard error. Under systemd it keeps
 its state in the descriptor store, so that a crash, a restart or an upgrade
 loses nothing. Stopping the service empties the store, and ends every heap.
-Started by hand, it keeps nothing after it exits.
+Without systemd, *--supervise* does the same. With neither, it keeps nothing
+after it exits.
 
 # OPTIONS
 
@@ -33,6 +34,14 @@ Started by hand, it keeps nothing after it exits.
 
 *--client-quota* _size_, *--user-quota* _size_
 	Override the settings of these names in the file's *[quotas]* section.
+
+*--supervise*
+	Serve from a child process, and hold its socket and its descriptor store.
+	Whenever the child ends, start another, at most ten times a second, with
+	nothing lost. The supervisor passes *SIGHUP* on. *SIGTERM* or *SIGINT* to
+	it ends both processes and every heap; a child that takes over 5 s to stop
+	is killed. If the first child cannot start, exit with its status. It works
+	as a container's pid 1. It also makes _path_.notify, for the child alone.
 
 *--check-config*
 	Check the file, by default _/etc/heapd/heapd.conf_, and exit. If it has a bad

@@ -7,4 +7,4 @@ add_library(test_fixture STATIC fixture.c guest.c)
 target_link_libraries(test_fixture PUBLIC heapd_static test_support)
 
 add_executable(test_manager manager.c)
-target_link_libraries(test_manager PRIVATE test_support)
+target_link_libraries(test_manager PRIVATE heapd_daemon test_support)

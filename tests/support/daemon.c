@@ -122,7 +122,8 @@ int test_daemon_wait_exit(struct test_daemon *daemon)
 
 static void daemon_end(struct test_daemon *daemon, int signal, int expected)
 {
-    REQUIRE(daemon->pid > 0 && kill(daemon->pid, signal) == 0);
+    /* One that has ended already is found out by its status. */
+    REQUIRE(daemon->pid > 0 && (kill(daemon->pid, signal) == 0 || errno == ESRCH));
 
     int status = test_daemon_wait_exit(daemon);
 

@@ -25,8 +25,9 @@ pid_t process_fork(void)
     pid_t pid = fork();
 
     REQUIRE(pid >= 0);
+    /* A child in a new pid namespace sees its parent as 0. */
     if (pid == 0)
-        REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent);
+        REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && (getppid() == parent || getppid() == 0));
     return pid;
 }
 

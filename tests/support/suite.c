@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     MAX_ENTRIES = 1024,
@@ -18,7 +17,7 @@ static struct entry {
     const char *file;
     const TTest *test;
     int count;
-    bool needs_root;
+    const char *lack; /* why it is skipped, or NULL */
     SFun setup, teardown;
 } entries[MAX_ENTRIES];
 static size_t entry_count, skipped_count;
@@ -29,10 +28,9 @@ static void entry_add(struct entry entry)
     entries[entry_count++] = entry;
 }
 
-void suite_register_test(const char *file, const TTest *test, int count, bool needs_root)
+void suite_register_test(const char *file, const TTest *test, int count, const char *lack)
 {
-    entry_add((struct entry){
-        .file = basename(file), .test = test, .count = count, .needs_root = needs_root});
+    entry_add((struct entry){.file = basename(file), .test = test, .count = count, .lack = lack});
 }
 
 void suite_register_fixture(const char *file, SFun setup, SFun teardown)
@@ -42,8 +40,8 @@ void suite_register_fixture(const char *file, SFun setup, SFun teardown)
 
 static void test_add(TCase *tcase, const struct entry *entry)
 {
-    if (entry->needs_root && geteuid() != 0) {
-        printf("%s: %s: Skipped, since it needs root\n", entry->file, entry->test->name);
+    if (entry->lack) {
+        printf("%s: %s: Skipped, since it needs %s\n", entry->file, entry->test->name, entry->lack);
         skipped_count++;
         return;
     }

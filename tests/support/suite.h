@@ -13,23 +13,25 @@
 #pragma once
 
 #include <check.h>
+#include <unistd.h>
 
 #include "tests/support/support.h"
 
 #define TEST(name) TEST_LOOP(name, 1)
 
 /* Runs `count` times, with `_i` counting from 0. */
-#define TEST_LOOP(name, count) TEST_REGISTERED(name, count, false)
+#define TEST_LOOP(name, count) TEST_REGISTERED(name, count, NULL)
 
-/* For a test that becomes other users. Without root it is reported as skipped, and a program that
- * skips all of its tests exits with 77, so that CTest says so too. */
-#define TEST_AS_ROOT(name) TEST_REGISTERED(name, 1, true)
+/* Unless the condition holds at the program's start, the test is reported as skipped, for want of
+ * `need`. A program that skips all of its tests exits with 77, so that CTest says so too. */
+#define TEST_IF(name, condition, need) TEST_REGISTERED(name, 1, (condition) ? NULL : (need))
+#define TEST_AS_ROOT(name) TEST_IF(name, geteuid() == 0, "root")
 
-#define TEST_REGISTERED(name, count, needs_root)                                                   \
+#define TEST_REGISTERED(name, count, lack)                                                         \
     static const TTest *name;                                                                      \
     __attribute__((constructor)) static void name##_register(void)                                 \
     {                                                                                              \
-        suite_register_test(__FILE__, name, (int)(count), needs_root);                             \
+        suite_register_test(__FILE__, name, (int)(count), lack);                                   \
     }                                                                                              \
     START_TEST(name)
 
@@ -40,5 +42,5 @@
         suite_register_fixture(__FILE__, setup, teardown);                                         \
     }
 
-void suite_register_test(const char *file, const TTest *test, int count, bool needs_root);
+void suite_register_test(const char *file, const TTest *test, int count, const char *lack);
 void suite_register_fixture(const char *file, SFun setup, SFun teardown);

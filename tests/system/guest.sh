@@ -307,6 +307,22 @@ a_user_can_run_a_daemon_of_their_own() {
     systemctl stop "user@$uid.service"
 }
 
+a_supervisor_serves_on_the_default_socket_without_the_units() {
+    local supervisor
+    systemctl stop heapd.socket heapd.service
+    rm -rf /run/heapd
+    heapd --supervise 2>/dev/null &
+    supervisor=$!
+    wait_until test -S /run/heapd/heapd.sock
+    load_start alice supervised 4
+    loads_carry_on
+    kill -KILL "$(heapctl --json status | json pid)"
+    loads_carry_on
+    load_finish supervised
+    kill "$supervisor"
+    wait "$supervisor"
+}
+
 purging_leaves_nothing_running() {
     dpkg --purge heapd >/dev/null
     [[ $(property ActiveState) == inactive && ! -e /run/heapd/heapd.sock && ! -e /etc/heapd ]]
@@ -331,6 +347,7 @@ for rule in \
     the_total_quota_limits_the_heaps \
     a_stop_drops_the_state_and_clients_are_told \
     a_user_can_run_a_daemon_of_their_own \
+    a_supervisor_serves_on_the_default_socket_without_the_units \
     purging_leaves_nothing_running; do
     "$rule"
     echo "ok: ${rule//_/ } (at $SECONDS s)"
