@@ -132,6 +132,21 @@ class Blocks(DaemonCase):
         super().setUp()
         self.ask("create", "h")
 
+    def test_a_name_stands_for_its_block_until_it_is_removed(self):
+        first, second = (self.ask("alloc", "h", size, "--zero")["ref"] for size in (2, 3))
+        self.ask("publish", "h", "note", first)
+        self.ask("publish", "h", "2027", second)
+        self.ask("write", "h", "note", 1, "07")
+        self.assertEqual(self.ask("read", "h", "note")["hex"], "0007")
+        self.assertEqual(self.ask("query", "h", "2027")["ref"], second)
+        self.assertEqual(self.ask("names", "h")["names"],
+                         [dict(name="2027", ref=second, requested=3),
+                          dict(name="note", ref=first, requested=2)])
+        self.ask("unpublish", "h", "note")
+        self.refused("not_found", "read", "h", "note")
+        self.refused("stale", "publish", "h", "note", first)
+        self.assertEqual(self.ask("snapshot", "h")["live_blocks"], 1)
+
     def test_a_block_keeps_its_bytes_until_it_is_freed(self):
         block = self.ask("alloc", "h", 40, "--zero")
         self.assertEqual((block["size"], block["requested"]), (64, 40))
