@@ -101,6 +101,32 @@ class Bench(DaemonCase):
         self.wait_until_alone()
         self.assert_nothing_is_left()
 
+    def test_a_ramp_ends_at_its_most_clients_or_at_its_latency(self):
+        ramp = ("bench", "--ramp", "--clients", 6, "--duration", "40ms", "--html", "page.html")
+        answer = self.ask(*ramp, "--p99", "1m")
+        self.assertEqual(([point["clients"] for point in answer["curve"]], answer["max_clients"]),
+                         ([1, 2, 4, 6], 6))
+        page = (self.folder / "page.html").read_text()
+        self.assertEqual((page.count("<svg"), page.count("<tr><td>")), (2, 4))
+        self.assertNotRegex(page, r"\b(nan|inf)\b")
+        answer = self.ask(*ramp, "--p99", "0.001us")
+        self.assertEqual((len(answer["curve"]), answer["max_clients"]), (1, 0))
+        self.refused("usage", "bench", "--p99", "1ms")
+
+    def test_the_socket_path_is_set_beside_a_bare_echo(self):
+        answer = wait_until(lambda: self.ask("bench", "--clients", 2, "--duration", "40ms")
+                            .get("echo_p50_ns"))
+        self.assertGreater(answer, 0)
+
+
+class FewConnections(DaemonCase):
+    CONFIG = "[limits]\nconnections = 12\n"
+
+    def test_a_ramp_finds_the_exact_number_of_clients_that_fit(self):
+        answer = self.ask("bench", "--ramp", "--p99", "1m", "--duration", "40ms")
+        self.assertEqual(answer["max_clients"], 11)
+        self.assertEqual(answer["curve"][-1], dict(clients=16, passes=False, refused="limit"))
+
 
 if __name__ == "__main__":
     unittest.main()

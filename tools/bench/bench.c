@@ -1,273 +1,184 @@
-/* heapctl bench: the load tester.
- *
- * All the load is on one temporary heap, and on spaces that its clients own, so the daemon takes
- * everything back however the test ends.
- */
-#include <errno.h>
+/* heapctl bench: the load tester. It takes one trial, or a ramp of them, and reports. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-#include "tools/bench/worker.h"
+#include "tools/bench/report.h"
 #include "tools/cli/interrupt.h"
 #include "util/clock.h"
 
-struct bench {
-    struct call *call;
-    struct plan plan;
-    const struct driver *driver;
-    heapd_heap *heap;
-    struct worker *workers;
-    char *clients;
-    uint32_t opened;
-    uint64_t start_ns, daemon_cpu_ns, own_cpu_ns;
-};
+#define LONGEST_ECHO_NS (NS_PER_SECOND / 2)
 
-static bool status_get(struct call *call, heapd_status *status)
+/* The same requests, sent to a bare echo for a fraction of the time. */
+static void echo_measure(struct call *call, struct plan plan, struct point *point)
 {
-    heapd_client *client = call_client(call);
+    struct trial trial;
 
-    status->struct_size = sizeof(*status);
-    return client && call_check(call, heapd_get_status(client, status));
+    plan.path = PATH_ECHO;
+    plan.workload = WORKLOAD_HEAP;
+    plan.duration_ns = min_u64(plan.duration_ns / 4, LONGEST_ECHO_NS);
+    trial_take(call, &plan, &trial);
+    point->echo_p50_ns = tally_percentile(&trial.tally, 0.5);
+    point->echo_p99_ns = tally_percentile(&trial.tally, 0.99);
 }
 
-/* Clients of the socket path map nothing, and reach their blocks through this process's mapping. */
-static bool payloads_locate(struct bench *bench)
+/* Adds a point to the report. Returns whether it stays under the limit, without errors. */
+static bool point_measure(struct call *call, struct report *report, uint32_t clients)
 {
-    heapd_block block;
+    struct plan plan = report->plan;
+    struct trial trial;
 
-    if (!call_check(bench->call, heapd_ref_alloc(bench->heap, 1, 0, false, &block)))
+    plan.clients = clients;
+    trial_take(call, &plan, &trial);
+    /* A trial that was cut short is reported only if there is no other. */
+    if (interrupt_seen() && report->count)
         return false;
-    unsigned char *payload = heapd_resolve(bench->heap, block.ref);
-    if (!payload)
-        return call_check(bench->call, heapd_last_error());
-    bench->plan.payloads = payload - block.offset;
-    return call_check(bench->call, heapd_ref_free(bench->heap, block.ref));
-}
+    if (trial.error && !report->count)
+        call_refuse(call, trial.error, "%s", trial.message);
 
-static bool heap_make(struct bench *bench)
-{
-    const unsigned flags = HEAPD_CREATE | HEAPD_EXCLUSIVE | HEAPD_TEMPORARY;
-    const heapd_heap_options options = {.struct_size = sizeof(options),
-                                        .reserve = UINT64_C(4) << 30};
-    struct call *call = bench->call;
-    struct plan *plan = &bench->plan;
-    heapd_status status;
-
-    if (!status_get(call, &status))
-        return false;
-    if (plan->batch > status.max_batch) {
-        call_refuse(call, HEAPD_E_LIMIT, "--batch is %u, but the daemon takes at most %" PRIu64,
-                    plan->batch, status.max_batch);
-        return false;
+    struct point point = {
+        .clients = clients,
+        .error = trial.error,
+        .ops_per_second = trial.ops_per_second,
+        .errors = tally_errors(&trial.tally),
+        .p50_ns = tally_percentile(&trial.tally, 0.5),
+        .p99_ns = tally_percentile(&trial.tally, 0.99),
+    };
+    point.passes = trial.tally.ops && !point.errors && point.p99_ns <= plan.p99_limit_ns;
+    if (plan.path == PATH_SOCKET && !trial.error && call_ok(call) && !interrupt_seen())
+        echo_measure(call, plan, &point);
+    if (point.passes)
+        report->max_clients = clients;
+    if (point.passes || !report->count) {
+        report->point = point;
+        report->trial = trial;
     }
-    plan->socket_path = status.socket_path;
-    plan->quota = call->session->quota;
-    plan->reserved = options.reserve;
-    snprintf(plan->heap, sizeof(plan->heap), "bench-%u", status.client_id);
-    return call_check(call, heapd_open(call->session->client, plan->heap, flags, &options,
-                                       &bench->heap)) &&
-           payloads_locate(bench);
+    report->damaged += trial.tally.damaged;
+    report->points[report->count++] = point;
+    return point.passes;
 }
 
-static void descriptors_allow(void)
+static int fewest_clients_first(const void *left, const void *right)
 {
-    struct rlimit limit;
-
-    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    return (int)((const struct point *)left)->clients - (int)((const struct point *)right)->clients;
 }
 
-static void *client_at(const struct bench *bench, uint32_t index)
+/* Doubles the clients until they fail, and then halves the gap between passing and failing. */
+static void ramp_measure(struct call *call, struct report *report)
 {
-    return bench->clients + index * bench->driver->client_size;
+    const uint32_t most = report->plan.clients;
+    uint32_t failing = most + 1;
+
+    do {
+        uint64_t doubled = min_u64(max_u64(2 * (uint64_t)report->max_clients, 1), most);
+        uint32_t clients = failing > most ? (uint32_t)doubled : (report->max_clients + failing) / 2;
+
+        if (!point_measure(call, report, clients))
+            failing = clients;
+    } while (report->max_clients + 1 < failing && call_ok(call) && !interrupt_seen());
+    qsort(report->points, report->count, sizeof(*report->points), fewest_clients_first);
 }
 
-static bool clients_open(struct bench *bench)
+/* ---- The answer ---- */
+
+static void echo_answer(struct answer *answer, const struct point *point)
 {
-    const struct plan *plan = &bench->plan;
-
-    bench->workers = call_alloc(bench->call, plan->threads, sizeof(*bench->workers));
-    bench->clients = call_alloc(bench->call, plan->clients, bench->driver->client_size);
-    descriptors_allow();
-    for (uint32_t i = 0; i < plan->threads && call_ok(bench->call); i++) {
-        struct worker *worker = &bench->workers[i];
-
-        worker->plan = plan;
-        worker->first_client = bench->opened;
-        worker->client_count = plan->clients * (i + 1) / plan->threads - bench->opened;
-        worker->clients = client_at(bench, bench->opened);
-        for (uint32_t j = 0; j < worker->client_count && call_ok(bench->call); j++) {
-            uint32_t index = bench->opened++;
-
-            if (!bench->driver->open(worker, client_at(bench, index), index))
-                call_refuse(bench->call, worker->error, "client %u of %u: %s", bench->opened,
-                            plan->clients, worker->message);
-        }
-    }
-    return call_ok(bench->call);
-}
-
-static const struct driver *driver_of(const struct plan *plan)
-{
-    return plan->path == PATH_LEASE ? &lease_driver : &socket_driver;
-}
-
-static void *worker_main(void *argument)
-{
-    struct worker *worker = argument;
-
-    prctl(PR_SET_TIMERSLACK, 1);
-    driver_of(worker->plan)->drive(worker);
-    worker_finish(worker);
-    return NULL;
-}
-
-/* On a terminal one line is kept current; in a log, each second gets its own. */
-static void progress_show(const struct bench *bench, uint32_t running)
-{
-    const bool terminal = isatty(STDERR_FILENO);
-    const uint64_t period_ns = terminal ? NS_PER_SECOND / 4 : NS_PER_SECOND;
-    const struct timespec tick = timespec_of(NS_PER_SECOND / 20);
-    uint64_t shown_ns = bench->start_ns;
-    uint64_t shown_ops = 0;
-
-    if (!terminal && answer_is_json(bench->call->answer))
-        return;
-    while (running && !nanosleep(&tick, NULL) && !bench->workers[0].finished) {
-        uint64_t now_ns = clock_now();
-        uint64_t ops = 0;
-
-        if (now_ns - shown_ns < period_ns)
-            continue;
-        for (uint32_t i = 0; i < running; i++)
-            ops += bench->workers[i].ops_shown;
-        fprintf(stderr, "%.1f s of %g: %.0f ops/s%s", (double)(now_ns - bench->start_ns) / 1e9,
-                (double)bench->plan.duration_ns / 1e9,
-                (double)(ops - shown_ops) * 1e9 / (double)(now_ns - shown_ns),
-                terminal ? "\033[K\r" : "\n");
-        shown_ns = now_ns;
-        shown_ops = ops;
-    }
-    if (terminal)
-        fputs("\r\033[K", stderr);
-}
-
-static void workers_drive(struct bench *bench)
-{
-    uint32_t running = 0;
-
-    bench->start_ns = clock_now();
-    for (; running < bench->plan.threads; running++) {
-        struct worker *worker = &bench->workers[running];
-
-        worker->start_ns = bench->start_ns;
-        errno = pthread_create(&worker->thread, NULL, worker_main, worker);
-        if (errno) {
-            call_refuse_errno(bench->call, "cannot start thread %u", running + 1);
-            break;
-        }
-    }
-    progress_show(bench, running);
-    for (struct worker *worker = bench->workers; worker < bench->workers + running; worker++) {
-        pthread_join(worker->thread, NULL);
-        if (worker->error)
-            call_refuse(bench->call, worker->error, "%s", worker->message);
+    if (point->echo_p99_ns) {
+        answer_duration(answer, "echo_p50_ns", point->echo_p50_ns);
+        answer_duration(answer, "echo_p99_ns", point->echo_p99_ns);
     }
 }
 
-static void bench_measure(struct bench *bench)
+static void trial_answer(struct answer *answer, const struct report *report)
 {
-    heapd_status before;
-    heapd_status after;
+    const struct plan *plan = &report->plan;
+    const struct trial *trial = &report->trial;
+    const struct tally *tally = &trial->tally;
 
-    if (!status_get(bench->call, &before))
-        return;
-    clock_t own_before = clock();
-    workers_drive(bench);
-    bench->own_cpu_ns = (uint64_t)(clock() - own_before) * (NS_PER_SECOND / CLOCKS_PER_SEC);
-    if (!status_get(bench->call, &after))
-        return;
-    /* A daemon that has restarted counts from 0 again. */
-    if (after.daemon_pid == before.daemon_pid)
-        after.cpu_us -= before.cpu_us;
-    bench->daemon_cpu_ns = after.cpu_us * 1000;
-}
-
-static void plan_answer(struct answer *answer, const struct plan *plan)
-{
     answer_text(answer, "path", path_names[plan->path]);
     answer_text(answer, "workload", workload_names[plan->workload]);
-    answer_number(answer, "clients", plan->clients);
-    answer_number(answer, "threads", plan->threads);
+    answer_number(answer, "clients", report->point.clients);
+    answer_number(answer, "threads", trial->threads);
     answer_number(answer, "pipeline", plan->pipeline);
     answer_number(answer, "batch", plan->batch);
     if (plan->rate)
         answer_number(answer, "rate", plan->rate);
-}
-
-static void bench_answer(struct bench *bench)
-{
-    struct answer *answer = bench->call->answer;
-    struct tally *tally = &bench->workers[0].tally;
-    uint64_t duration_ns = 1;
-
-    for (uint32_t i = 0; i < bench->plan.threads; i++) {
-        if (i)
-            tally_merge(tally, &bench->workers[i].tally);
-        if (bench->workers[i].stop_ns - bench->start_ns > duration_ns)
-            duration_ns = bench->workers[i].stop_ns - bench->start_ns;
-    }
-    plan_answer(answer, &bench->plan);
-    answer_duration(answer, "duration_ns", duration_ns);
+    answer_duration(answer, "duration_ns", trial->duration_ns);
     if (interrupt_seen())
         answer_bool(answer, "interrupted", true);
     answer_number(answer, "ops", tally->ops);
-    answer_number(answer, "ops_per_second",
-                  (uint64_t)((double)tally->ops * 1e9 / (double)duration_ns + 0.5));
-    answer_number(answer, "errors", tally_errors(tally));
-    if (bench->plan.rate)
+    answer_number(answer, "ops_per_second", trial->ops_per_second);
+    answer_number(answer, "errors", report->point.errors);
+    if (plan->rate)
         answer_number(answer, "unsent", tally->unsent);
-    answer_duration(answer, "p50_ns", tally_percentile(tally, 0.5));
-    answer_duration(answer, "p99_ns", tally_percentile(tally, 0.99));
+    answer_duration(answer, "p50_ns", report->point.p50_ns);
+    answer_duration(answer, "p99_ns", report->point.p99_ns);
     answer_duration(answer, answer_is_json(answer) ? "p999_ns" : "p99.9",
                     tally_percentile(tally, 0.999));
     answer_duration(answer, "max_ns", tally->max_ns);
-    answer_duration(answer, "daemon_cpu_ns", bench->daemon_cpu_ns);
-    answer_duration(answer, "bench_cpu_ns", bench->own_cpu_ns);
+    echo_answer(answer, &report->point);
+    answer_duration(answer, "daemon_cpu_ns", trial->daemon_cpu_ns);
+    answer_duration(answer, "bench_cpu_ns", trial->own_cpu_ns);
     tally_answer_histogram(answer, tally);
     tally_answer_refusals(answer, tally);
-    if (tally->damaged)
-        call_refuse(bench->call, HEAPD_E_CORRUPT, "%" PRIu64 " checks of the data failed",
-                    tally->damaged);
+}
+
+static void ramp_answer(struct answer *answer, const struct report *report)
+{
+    answer_table(answer, "curve");
+    for (const struct point *at = report->points; at < report->points + report->count; at++) {
+        answer_row(answer);
+        answer_number(answer, "clients", at->clients);
+        answer_bool(answer, "passes", at->passes);
+        if (at->error) {
+            answer_text(answer, "refused", heapd_error_name(at->error));
+            continue;
+        }
+        answer_number(answer, "ops_per_second", at->ops_per_second);
+        answer_number(answer, "errors", at->errors);
+        answer_duration(answer, "p50_ns", at->p50_ns);
+        answer_duration(answer, "p99_ns", at->p99_ns);
+        echo_answer(answer, at);
+    }
+    answer_table_end(answer);
+    answer_duration(answer, "p99_limit_ns", report->plan.p99_limit_ns);
+    answer_number(answer, "max_clients", report->max_clients);
 }
 
 static void bench_command(struct call *call)
 {
-    struct bench bench = {.call = call};
+    const char *path = arg_text(call, "--html");
+    struct report report = {0};
+    struct atomic_file page;
 
-    plan_read(&bench.plan, call);
-    bench.driver = driver_of(&bench.plan);
+    plan_read(&report.plan, call);
+    /* The file is opened first, so that a wrong path does not waste a long test. */
+    if (!call_ok(call) || (path && !call_open_file(call, &page, path)))
+        return;
     if (!call->session->in_script)
         interrupt_catch();
-    if (heap_make(&bench) && clients_open(&bench))
-        bench_measure(&bench);
-    for (uint32_t i = 0; i < bench.opened; i++)
-        bench.driver->close(client_at(&bench, i));
-    heapd_close(bench.heap);
-    if (call_ok(call))
-        bench_answer(&bench);
+    if (report.plan.p99_limit_ns)
+        ramp_measure(call, &report);
+    else
+        point_measure(call, &report, report.plan.clients);
+    if (call_ok(call)) {
+        trial_answer(call->answer, &report);
+        if (report.plan.p99_limit_ns)
+            ramp_answer(call->answer, &report);
+        if (path)
+            report_print_page(page.stream, &report);
+    }
+    if (path)
+        call_close_file(call, &page, path);
+    if (report.damaged)
+        call_refuse(call, HEAPD_E_CORRUPT, "%" PRIu64 " checks of the data failed", report.damaged);
 }
 
 static const struct command commands[] = {
     {.name = "bench",
      .arguments =
          "[--path socket|lease] [--workload NAME] [--clients N] [--threads N] [--pipeline N] "
-         "[--batch N] [--sizes LIST] [--live N] [--duration SECONDS] [--rate N] [--check ends|all]",
+         "[--batch N] [--sizes LIST] [--live N] [--duration SECONDS] [--rate N] [--check ends|all] "
+         "[--ramp] [--p99 TIME] [--html FILE]",
      .summary = "Load the daemon, and report throughput and latency",
      .details = "An allocate or a free of one block is one op. Ctrl-C ends the test early.\n\n"
                 "  --path socket    speak the protocol directly; the default\n"
@@ -285,7 +196,11 @@ static const struct command commands[] = {
                 "  --live N         blocks that each client keeps; 64 by default\n"
                 "  --duration TIME  5 seconds by default\n"
                 "  --rate N         requests a second in all, each timed from when it was due\n"
-                "  --check all      check all of each block's data, and not only its ends",
+                "  --check all      check all of each block's data, and not only its ends\n"
+                "  --ramp           find the most clients, up to N (1000), that stay under --p99;\n"
+                "                   each step lasts for the duration, then 1 second by default\n"
+                "  --p99 TIME       the ramp's limit; 1ms by default\n"
+                "  --html FILE      also write a page with the curve and the latency distribution",
      .example = "bench --clients 8 --pipeline 64 --duration 2",
      .perform = bench_command},
 };

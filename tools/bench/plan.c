@@ -9,6 +9,7 @@
 
 enum {
     MAX_CLIENTS = 10000,
+    RAMP_CLIENTS = 1000,
     MAX_THREADS = 256,
     MAX_PIPELINE = 4096,
     MAX_BLOCK_SIZE = 1 << 30,
@@ -55,14 +56,16 @@ static uint32_t arg_count(struct call *call, const char *name, uint32_t most, ui
 void plan_read(struct plan *plan, struct call *call)
 {
     static const char *const checks[] = {"ends", "all", NULL};
+    const bool ramps = arg_given(call, "--ramp");
 
     plan->path = (enum path)arg_choice(call, "--path", path_names, PATH_SOCKET);
     plan->workload = (enum workload)arg_choice(call, "--workload", workload_names, WORKLOAD_HEAP);
-    plan->clients = arg_count(call, "--clients", MAX_CLIENTS, 1);
+    plan->clients = arg_count(call, "--clients", MAX_CLIENTS, ramps ? RAMP_CLIENTS : 1);
     plan->pipeline = arg_count(call, "--pipeline", MAX_PIPELINE, 1);
     plan->batch = arg_count(call, "--batch", MAX_BLOCKS, 1);
     plan->live = (uint32_t)arg_between(call, "--live", 0, MAX_BLOCKS, 64);
-    plan->duration_ns = arg_duration(call, "--duration", 5000) * NS_PER_MS;
+    plan->duration_ns = arg_duration(call, "--duration", ramps ? 1000 : 5000) * NS_PER_MS;
+    plan->p99_limit_ns = arg_duration_ns(call, "--p99", ramps ? NS_PER_MS : 0);
     plan->rate = arg_between(call, "--rate", 0, NS_PER_SECOND, 0);
     plan->check_all = arg_choice(call, "--check", checks, 0);
     sizes_read(plan, call);
@@ -75,9 +78,9 @@ void plan_read(struct plan *plan, struct call *call)
     /* One thread keeps the daemon busy, but on the lease path the clients do all the work. */
     plan->threads = arg_count(call, "--threads", MAX_THREADS,
                               plan->path == PATH_LEASE ? (uint32_t)get_nprocs() : 1);
-    if (plan->threads > plan->clients)
-        plan->threads = plan->clients;
 
+    if (ramps != (plan->p99_limit_ns > 0))
+        call_misuse(call, "--p99 is the latency that --ramp stays under, and must be above 0");
     if (!plan->duration_ns)
         call_misuse(call, "--duration must be at least 1ms");
     if (plan->clients * (plan->live + (uint64_t)plan->pipeline * plan->batch) > MAX_BLOCKS)

@@ -8,7 +8,8 @@
 
 enum path {
     PATH_SOCKET,
-    PATH_LEASE
+    PATH_LEASE,
+    PATH_ECHO, /* the socket path, to a bare echo instead of the daemon */
 };
 enum workload {
     WORKLOAD_HEAP,
@@ -36,9 +37,12 @@ struct plan {
     } sizes[MAX_SIZE_RANGES];
     uint32_t size_count;
     uint64_t duration_ns;
-    uint64_t rate;  /* requests a second, of all clients; 0 for as many as possible */
-    bool check_all; /* every byte of a block, rather than its ends */
+    uint64_t rate;         /* requests a second, of all clients; 0 for as many as possible */
+    bool check_all;        /* every byte of a block, rather than its ends */
+    uint64_t p99_limit_ns; /* of a ramp, which goes up to `clients`; else 0 */
 
+    /* Each trial sets the rest. */
+    struct echo *echo;
     const char *socket_path;
     uint64_t quota;
     char heap[32];
@@ -47,5 +51,4 @@ struct plan {
     uint64_t reserved;
 };
 
-/* Fills in all but the last five fields. */
 void plan_read(struct plan *plan, struct call *call);

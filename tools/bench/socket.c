@@ -200,7 +200,10 @@ static void peer_settle(struct peer *peer, uint64_t now_ns)
     while (wire_take(&peer->wire, &reply)) {
         const struct flight *flight = &peer->flights[peer->oldest];
 
-        peer->actor.tally->damaged += !reply_settle(peer, flight, &reply);
+        if (peer->actor.plan->echo)
+            tally_outcome(peer->actor.tally, 0);
+        else
+            peer->actor.tally->damaged += !reply_settle(peer, flight, &reply);
         tally_latency(peer->actor.tally, now_ns - flight->due_ns);
         peer->oldest = (peer->oldest + 1) % peer->actor.plan->pipeline;
         peer->in_flight--;
@@ -267,6 +270,8 @@ static bool peer_open(struct worker *worker, void *memory, uint32_t index)
     peer->items = calloc((size_t)plan->pipeline * plan->batch, sizeof(*peer->items));
     if (!peer->flights || !peer->items || !actor_init(&peer->actor, plan, &worker->tally, index))
         return worker_fail(worker, HEAPD_E_SYSTEM, "out of memory");
+    if (plan->echo)
+        return wire_open(&peer->wire, worker);
     return wire_open(&peer->wire, worker) && heap_open(peer, plan->heap, false, &peer->heap) &&
            (!actor_needs_shared_block(&peer->actor) || block_share(peer)) &&
            (!actor_needs_space(&peer->actor) || space_create(peer));

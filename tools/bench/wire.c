@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "tools/bench/echo.h"
+
 enum {
     RECEIVE_SIZE = 16384,
     ARENA_SIZE = 32 * MAX_BATCH,
@@ -59,8 +61,10 @@ bool wire_take(struct wire *wire, Heapd__Reply *reply)
 
     if (status == ENVELOPE_PARTIAL)
         return false;
-    arena_init(&arena, memory, sizeof(memory));
     *reply = (Heapd__Reply)HEAPD__REPLY__INIT;
+    if (wire->worker->plan->echo)
+        return true;
+    arena_init(&arena, memory, sizeof(memory));
     if (status != ENVELOPE_READY || !envelope_decode(envelope, &arena, &reply->base))
         return worker_fail(wire->worker, HEAPD_E_PROTOCOL, "a reply is malformed");
     /* A connection that is turned away is told why, unasked. */
@@ -110,6 +114,11 @@ bool wire_open(struct wire *wire, struct worker *worker)
     Heapd__Reply reply;
 
     wire->worker = worker;
+    if (worker->plan->echo) {
+        wire->socket = echo_connect(worker->plan->echo);
+        return wire->socket >= 0 || worker_fail(worker, HEAPD_E_SYSTEM,
+                                                "cannot connect to the echo: %s", strerror(errno));
+    }
     wire->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", worker->plan->socket_path);
     if (wire->socket < 0 || connect(wire->socket, (struct sockaddr *)&address, sizeof(address)))

@@ -22,7 +22,8 @@ void wire_put(struct wire *wire, Heapd__Request__BodyCase kind, void *body);
 void wire_send(struct wire *wire);
 /* Never waits. False if nothing came. */
 bool wire_receive(struct wire *wire);
-/* Takes the next whole reply, if any. It lasts until this thread takes another. */
+/* Takes the next whole reply, if any. It lasts until this thread takes another. An echo
+ * is taken without being read. */
 bool wire_take(struct wire *wire, Heapd__Reply *reply);
 /* For setting up: one request, and its reply, which must be of the `expected` kind. */
 bool wire_ask(struct wire *wire, Heapd__Request__BodyCase kind, void *body,

@@ -26,8 +26,11 @@ bool worker_fail(struct worker *worker, int error, const char *format, ...)
 
 bool worker_goes_on(struct worker *worker, uint64_t now_ns)
 {
+    /* A step of a ramp that has had no answer at all has not failed until the limit has passed. */
+    const uint64_t grace_ns = worker->tally.max_ns ? 0 : worker->plan->p99_limit_ns;
+
     atomic_store_explicit(&worker->ops_shown, worker->tally.ops, memory_order_relaxed);
-    return now_ns - worker->start_ns < worker->plan->duration_ns && !worker->error &&
+    return now_ns - worker->start_ns < worker->plan->duration_ns + grace_ns && !worker->error &&
            !interrupt_seen();
 }
 

@@ -309,20 +309,21 @@ uint64_t arg_size(struct call *call, const char *name, uint64_t fallback)
                      "a size below 2^64, such as 4096, 0x1000, 64K or 64MiB");
 }
 
-static bool milliseconds_parse(const char *text, uint64_t *ms)
+static bool nanoseconds_parse(const char *text, uint64_t *ns)
 {
-    uint64_t ns;
-    bool valid = duration_parse(text, NS_PER_SECOND, &ns);
+    return duration_parse(text, NS_PER_SECOND, ns);
+}
 
-    if (valid)
-        *ms = (ns + NS_PER_MS / 2) / NS_PER_MS;
-    return valid;
+uint64_t arg_duration_ns(struct call *call, const char *name, uint64_t fallback_ns)
+{
+    return arg_parse(call, name, fallback_ns, nanoseconds_parse,
+                     "seconds, or a time such as 250ms, 5m or 2h");
 }
 
 uint64_t arg_duration(struct call *call, const char *name, uint64_t fallback_ms)
 {
-    return arg_parse(call, name, fallback_ms, milliseconds_parse,
-                     "seconds, or a time such as 250ms, 5m or 2h");
+    return arg_given(call, name) ? (arg_duration_ns(call, name, 0) + NS_PER_MS / 2) / NS_PER_MS
+                                 : fallback_ms;
 }
 
 uint64_t arg_between(struct call *call, const char *name, uint64_t least, uint64_t most,

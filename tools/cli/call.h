@@ -92,6 +92,7 @@ uint32_t arg_u32(struct call *call, const char *name, uint32_t fallback);
 uint64_t arg_size(struct call *call, const char *name, uint64_t fallback);
 /* In milliseconds, from seconds (2, 0.5) or a number with a unit: 250ms, 10s, 5m, 2h, 1d. */
 uint64_t arg_duration(struct call *call, const char *name, uint64_t fallback_ms);
+uint64_t arg_duration_ns(struct call *call, const char *name, uint64_t fallback_ns);
 /* The index of the argument among `choices`, which ends with NULL. Letter case does not matter. */
 size_t arg_choice(struct call *call, const char *name, const char *const *choices, size_t fallback);
 /* Pairs of hex digits, as bytes that last until the call ends. */
