@@ -62,6 +62,15 @@ class Accounts(DaemonCase):
         self.assertRegex(text, rf'\nheapd_heap_charged_bytes{{user="[^"]+",heap="h"}} {size}\n')
         self.assertNotIn("heapd_client_", text)
 
+    def test_metrics_add_up_each_program_and_bound_their_number(self):
+        self.tenant("h", "twin", 20)
+        self.tenant("h", "twin", 20)
+        for index in range(51):
+            self.tenant("h", f"single {index}", 1)
+        clients = dict(re.findall(r'heapd_program_clients{.*program="(.*)"} (\d+)',
+                                  self.heapctl("metrics").stdout))
+        self.assertEqual((len(clients), clients["twin"], clients["other"]), (51, "2", "3"))
+
     @unittest.skipUnless(shutil.which("promtool"), "needs promtool")
     def test_promtool_accepts_the_metrics(self):
         self.tenant("h", AWKWARD, 1)

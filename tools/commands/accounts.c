@@ -229,11 +229,7 @@ static size_t processes_sum(struct share *shares, size_t client_count)
             shares[count++] = shares[i];
             continue;
         }
-        heapd_usage *sum = &shares[count - 1].usage;
-        sum->charged += shares[i].usage.charged;
-        sum->held += shares[i].usage.held;
-        sum->orphaned += shares[i].usage.orphaned;
-        sum->blocks += shares[i].usage.blocks;
+        usage_add(&shares[count - 1].usage, &shares[i].usage);
     }
     return count;
 }

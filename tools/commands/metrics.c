@@ -1,9 +1,21 @@
 /* heapctl metrics: the daemon's accounts in Prometheus's text format. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tools/cli/text.h"
 #include "tools/commands/overview.h"
+
+enum {
+    MAX_PROGRAMS = 50 /* that have series of their own */
+};
+
+/* The clients of one user that have the same label, added up. */
+struct program {
+    const heapd_client_info *first; /* NULL for the sum of all the lighter programs */
+    uint64_t clients, requests, refusals;
+    heapd_usage usage;
+};
 
 /* A uint64_t in each item of a listing. Names that end in _total are counters. */
 struct metric {
@@ -52,6 +64,14 @@ static void client_labels(FILE *out, const void *item)
     fprintf(out, ",client=\"%u\",pid=\"%u\"", client->id, client->pid);
 }
 
+static void program_labels(FILE *out, const void *item)
+{
+    const heapd_client_info *first = ((const struct program *)item)->first;
+
+    label_print(out, "user", first ? user_name(first->uid) : "");
+    label_print(out, ",program", first ? first->label : "other");
+}
+
 static void space_labels(FILE *out, const void *item)
 {
     const heapd_space_info *space = item;
@@ -89,6 +109,14 @@ static const struct metric client_metrics[] = {
     {0},
 };
 
+/* A client's counts leave these sums when it does, so they are not counters. */
+static const struct metric program_metrics[] = {
+    {"clients", "Its clients that are connected.", offsetof(struct program, clients)},
+    {"requests", "Requests that its listed clients have made.", offsetof(struct program, requests)},
+    {"refusals", "Those of them that were refused.", offsetof(struct program, refusals)},
+    {0},
+};
+
 static const struct metric space_metrics[] = {
     {"limit_bytes", "The guest's budget.", offsetof(heapd_space_info, limit)},
     {"used_bytes", "What the guest uses of its budget.", offsetof(heapd_space_info, used)},
@@ -104,6 +132,8 @@ static const struct family heaps = {"heapd_heap_", heap_metrics, sizeof(heapd_he
                                     offsetof(heapd_heap_info, usage), heap_labels};
 static const struct family clients = {"heapd_client_", client_metrics, sizeof(heapd_client_info),
                                       offsetof(heapd_client_info, usage), client_labels};
+static const struct family programs = {"heapd_program_", program_metrics, sizeof(struct program),
+                                       offsetof(struct program, usage), program_labels};
 static const struct family spaces = {"heapd_space_", space_metrics, sizeof(heapd_space_info), 0,
                                      space_labels};
 
@@ -136,17 +166,77 @@ static void family_print(FILE *out, const struct family *family, const void *ite
         metric_print(out, family, metric, family->usage_offset, items, count);
 }
 
+static int by_program(const void *left, const void *right)
+{
+    const heapd_client_info *first = ((const struct program *)left)->first;
+    const heapd_client_info *second = ((const struct program *)right)->first;
+
+    if (first->uid != second->uid)
+        return first->uid > second->uid ? 1 : -1;
+    return strcmp(first->label, second->label);
+}
+
+static int heaviest_first(const void *left, const void *right)
+{
+    uint64_t first = ((const struct program *)left)->usage.charged;
+    uint64_t second = ((const struct program *)right)->usage.charged;
+
+    return first != second ? (first < second) - (first > second) : by_program(left, right);
+}
+
+static void program_add(struct program *sum, const struct program *program)
+{
+    sum->clients += program->clients;
+    sum->requests += program->requests;
+    sum->refusals += program->refusals;
+    usage_add(&sum->usage, &program->usage);
+}
+
+/* `sums` has room for one program for each client. Returns how many it needed. */
+static size_t programs_sum(const heapd_listing *listing, struct program *sums)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < listing->client_count; i++) {
+        const heapd_client_info *client = &listing->clients[i];
+
+        sums[i] = (struct program){.first = client,
+                                   .clients = !client->ended,
+                                   .requests = client->requests,
+                                   .refusals = client->refusals,
+                                   .usage = client->usage};
+    }
+    qsort(sums, listing->client_count, sizeof(*sums), by_program);
+    for (size_t i = 0; i < listing->client_count; i++) {
+        if (count && !by_program(&sums[count - 1], &sums[i]))
+            program_add(&sums[count - 1], &sums[i]);
+        else
+            sums[count++] = sums[i];
+    }
+    qsort(sums, count, sizeof(*sums), heaviest_first);
+    if (count <= MAX_PROGRAMS)
+        return count;
+    sums[MAX_PROGRAMS].first = NULL;
+    for (size_t i = MAX_PROGRAMS + 1; i < count; i++)
+        program_add(&sums[MAX_PROGRAMS], &sums[i]);
+    return MAX_PROGRAMS + 1;
+}
+
 static void total_print(FILE *out, const char *name, const char *help, double value)
 {
     heading_print(out, "heapd_", name, help);
     fprintf(out, "heapd_%s %.15g\n", name, value);
 }
 
-static void metrics_print(FILE *out, const struct overview *overview, bool with_clients)
+static void metrics_print(struct call *call, const struct overview *overview)
 {
+    FILE *out = answer_prose(call->answer);
     const heapd_status *status = &overview->status;
     const heapd_listing *listing = overview->listing;
+    struct program *sums = call_alloc(call, listing->client_count, sizeof(*sums));
 
+    if (!sums)
+        return;
     heading_print(out, "heapd_", "build_info", "The daemon's version.");
     label_print(out, "heapd_build_info{version", status->version);
     fputs("} 1\n", out);
@@ -160,7 +250,8 @@ static void metrics_print(FILE *out, const struct overview *overview, bool with_
     family_print(out, &users, listing->users, listing->user_count);
     family_print(out, &heaps, listing->heaps, listing->heap_count);
     family_print(out, &spaces, overview->spaces, overview->space_count);
-    if (with_clients)
+    family_print(out, &programs, sums, programs_sum(listing, sums));
+    if (arg_given(call, "--clients"))
         family_print(out, &clients, listing->clients, listing->client_count);
 }
 
@@ -171,14 +262,16 @@ static void metrics_command(struct call *call)
     if (call->session->json)
         call_misuse(call, "metrics are not JSON; 'usage' has the same figures");
     if (overview_take(call, &overview))
-        metrics_print(answer_prose(call->answer), &overview, arg_given(call, "--clients"));
+        metrics_print(call, &overview);
 }
 
 static const struct command commands[] = {
     {.name = "metrics",
      .arguments = "[--clients]",
      .summary = "Print the accounts in Prometheus's text format",
-     .details = "  --clients  add series for each client, of which there may be many",
+     .details = "There are series for each user, heap, space and program. A program is one user's\n"
+                "clients with one label; all but the 50 heaviest are added up as \"other\".\n\n"
+                "  --clients  add series for each client, of which there may be many",
      .example = "metrics > heapd.prom",
      .perform = metrics_command,
      .standalone = true},

@@ -71,6 +71,14 @@ const heapd_heap_info *overview_heap(const struct overview *overview, uint32_t i
     return bsearch(&id, listing->heaps, listing->heap_count, sizeof(*listing->heaps), id_compare);
 }
 
+void usage_add(heapd_usage *sum, const heapd_usage *usage)
+{
+    sum->charged += usage->charged;
+    sum->held += usage->held;
+    sum->orphaned += usage->orphaned;
+    sum->blocks += usage->blocks;
+}
+
 /* The latest name is cached, since a look-up may be slow and many rows have the same user. */
 struct account {
     uint32_t id;

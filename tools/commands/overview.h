@@ -21,6 +21,8 @@ size_t overview_connected(const struct overview *overview);
 const heapd_client_info *overview_client(const struct overview *overview, uint32_t id);
 const heapd_heap_info *overview_heap(const struct overview *overview, uint32_t id);
 
+void usage_add(heapd_usage *sum, const heapd_usage *usage);
+
 /* An account's name, or else its number. Valid until the next call. */
 const char *user_name(uint32_t uid);
 const char *group_name(uint32_t gid);
