@@ -39,6 +39,14 @@ class Run(Case):
                             stdin=b"in\n", status=7)
         self.assertEqual(done.stdout, "in\n--help --\n")
 
+    def test_heaps_outlast_a_crash_of_the_daemon_which_is_reported(self):
+        done = self.heapctl("run", "--", "sh", "-ec", """heapctl create h
+            kill -9 $(heapctl status | awk '$1 == "pid" { print $2 }')
+            until heapctl status >/dev/null 2>&1; do :; done
+            heapctl validate h""")
+        self.assertIn("SIGKILL", done.stderr)
+        self.assert_nothing_is_left()
+
     def test_a_missing_command_is_127(self):
         self.assertIn("./nothing", self.heapctl("run", "--", "./nothing", status=127).stderr)
         self.assert_nothing_is_left()

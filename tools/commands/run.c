@@ -1,4 +1,5 @@
-/* heapctl run: gives a command a private daemon for as long as it runs.
+/* heapctl run: gives a command a private daemon for as long as it runs. The daemon is
+ * supervised, so its heaps outlast a crash.
  *
  * The daemon has a session of its own, so that Ctrl-C reaches the command alone and the daemon is
  * still there while the command tidies up. Both are told if heapctl is killed.
@@ -21,7 +22,7 @@ enum {
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
     EXIT_SIGNAL = 128,
-    DAEMON_WORDS = 10
+    DAEMON_WORDS = 11
 };
 
 struct launch {
@@ -78,8 +79,8 @@ static void daemon_start(struct call *call, struct launch *launch)
 {
     static const char *const passed_on[] = {"--config", "--client-quota", "--user-quota"};
     char program[PATH_MAX];
-    const char *words[DAEMON_WORDS] = {program, "--socket", launch->socket};
-    size_t count = 3;
+    const char *words[DAEMON_WORDS] = {program, "--supervise", "--socket", launch->socket};
+    size_t count = 4;
 
     if (!daemon_locate(call, program))
         return;
@@ -129,7 +130,7 @@ static bool daemon_await(struct call *call, struct launch *launch)
             call_refuse(call, HEAPD_E_NO_DAEMON, "the private daemon did not start");
         else if (number > 0 && number != SIGCHLD)
             call->status = EXIT_SIGNAL + number;
-        else if (result != HEAPD_E_NO_DAEMON)
+        else if (result != HEAPD_E_NO_DAEMON && result != HEAPD_E_GONE)
             call_check(call, result);
         if (call->status)
             return false;
@@ -138,16 +139,19 @@ static bool daemon_await(struct call *call, struct launch *launch)
     return true;
 }
 
-static void log_show(const struct launch *launch)
+/* Shows the daemon's log if it has failed, or if its supervisor has had to restart it. */
+static void log_show(const struct launch *launch, bool failed)
 {
-    char buffer[4096];
-    ssize_t size;
+    static const char restart[] = "starting it again";
+    off_t size = launch->log == STDERR_FILENO ? 0 : lseek(launch->log, 0, SEEK_END);
+    char *log =
+        size > 0 ? mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, launch->log, 0) : MAP_FAILED;
 
-    if (launch->log == STDERR_FILENO)
+    if (log == MAP_FAILED)
         return;
-    for (off_t offset = 0; (size = pread(launch->log, buffer, sizeof(buffer), offset)) > 0;
-         offset += size)
-        fwrite(buffer, 1, (size_t)size, stderr);
+    if (failed || memmem(log, (size_t)size, restart, strlen(restart)))
+        fwrite(log, 1, (size_t)size, stderr);
+    munmap(log, (size_t)size);
 }
 
 static void daemon_stop(struct call *call, struct launch *launch)
@@ -158,10 +162,9 @@ static void daemon_stop(struct call *call, struct launch *launch)
         kill(launch->daemon, SIGTERM);
         daemon_reap(launch, 0);
     }
-    if (!launch->daemon_status || launch->daemon_status == EXIT_SIGNAL + SIGTERM)
-        return;
-    log_show(launch);
-    if (!call->status)
+    bool failed = launch->daemon_status && launch->daemon_status != EXIT_SIGNAL + SIGTERM;
+    log_show(launch, failed);
+    if (failed && !call->status)
         call_refuse(call, HEAPD_E_GONE, "the private daemon ended with status %d",
                     launch->daemon_status);
 }
@@ -236,7 +239,8 @@ static const struct command commands[] = {
          "[--config FILE] [--client-quota SIZE] [--user-quota SIZE] [--verbose] -- COMMAND...",
      .summary = "Give a command a private daemon for as long as it runs",
      .details = "The command finds the daemon through $HEAPD_SOCKET. Signals are passed on to it,\n"
-                "and its exit status is heapctl's. The first three options are heapd's own.\n\n"
+                "and its exit status is heapctl's. The first three options are heapd's own. A\n"
+                "daemon that crashes is restarted, with nothing lost.\n\n"
                 "  --verbose  show the daemon's log, which otherwise appears only if it fails",
      .example = "run -- heapctl status",
      .perform = launch_command,
