@@ -264,8 +264,17 @@ int heapd_snapshot(heapd_heap *heap, heapd_snapshot_summary *summary, heapd_snap
 int heapd_validate(heapd_heap *heap);
 /* Takes back all parked blocks, and returns free pages to the kernel now. */
 int heapd_trim(heapd_heap *heap);
-/* Frees the orphans whose creators ended at least `age_ms` ago. Either output may be NULL. */
+/* Frees the orphans whose creators ended at least `age_ms` ago. Either output may be NULL.
+ * HEAPD_E_PUBLISHED if the heap has names, since what is published may link to the orphans. */
 int heapd_sweep(heapd_heap *heap, uint64_t age_ms, uint64_t *blocks, uint64_t *bytes);
+
+enum {
+    HEAPD_SWEEP_FORCE = 1 << 0,   /* even if the heap has names */
+    HEAPD_SWEEP_DRY_RUN = 1 << 1, /* only count */
+};
+
+int heapd_sweep_with(heapd_heap *heap, uint64_t age_ms, unsigned flags, uint64_t *blocks,
+                     uint64_t *bytes);
 
 typedef struct heapd_name_info {
     char name[HEAPD_NAME_SIZE];

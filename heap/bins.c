@@ -16,6 +16,14 @@ unsigned bin_of(uint32_t units)
     return shift * BINS_PER_LEVEL + (units >> shift);
 }
 
+static uint64_t whole_page_bytes(const struct heap *heap, const struct block *block)
+{
+    uint64_t page_size = heap->host.page_size;
+
+    return room_under(block_end(block) & ~(page_size - 1),
+                      round_up(block_offset(block), page_size));
+}
+
 void bin_insert(struct heap *heap, struct block *block)
 {
     unsigned bin = bin_of(block->units);
@@ -24,6 +32,7 @@ void bin_insert(struct heap *heap, struct block *block)
     heap->bins_in_use[bin / BINS_PER_LEVEL] |= (uint16_t)(1U << bin % BINS_PER_LEVEL);
     heap->levels_in_use |= 1U << bin / BINS_PER_LEVEL;
     heap->free_bytes += block_size(block);
+    heap->free_page_bytes += whole_page_bytes(heap, block);
 }
 
 static void bin_remove(struct heap *heap, struct block *block)
@@ -37,6 +46,7 @@ static void bin_remove(struct heap *heap, struct block *block)
     if (!*in_use)
         heap->levels_in_use &= ~(1U << bin / BINS_PER_LEVEL);
     heap->free_bytes -= block_size(block);
+    heap->free_page_bytes -= whole_page_bytes(heap, block);
 }
 
 /* The first bin from `bin` up that is not empty, or BINS. */
@@ -81,6 +91,7 @@ void bins_release(struct heap *heap, struct block *block)
     block->state = BLOCK_FREE;
     block->requested = block->generation = block->owner = block->flags = 0;
     block->dirty = true;
+    heap->released_bytes += block_size(block);
     bins_merge_in(heap, block);
 }
 
@@ -148,6 +159,8 @@ bool bins_commit(struct heap *heap, uint64_t end)
     if (end > commit_limit(heap))
         return false;
     if (end > header->committed) {
+        if (heap->host.grow && !heap->host.grow(heap->host.context, end))
+            return false;
         bins_merge_in(heap, block_append(heap, header->committed, end - header->committed));
         JOURNAL_SET(&heap->host.storage, header->committed, end);
     }
@@ -168,10 +181,8 @@ static struct block *bins_grow(struct heap *heap, const struct placement *placem
         to += HEAP_CHUNK;
         offset = placement_fit(heap, placement, from, to);
     }
-    if (offset == NO_FIT)
+    if (offset == NO_FIT || !bins_commit(heap, to))
         return NULL;
-
-    bins_commit(heap, to);
     return bins_carve(heap, &heap->blocks[heap->last], offset, placement->size);
 }
 

@@ -7,8 +7,7 @@ static struct block *record_new(struct heap *heap)
     struct block *block = heap_block(heap, heap->spares);
 
     if (block) {
-        heap->spares = block->next;
-        heap->spare_count--;
+        spares_remove(heap, block);
         block_save(heap, block);
         return block;
     }

@@ -59,9 +59,14 @@ static inline void list_remove(struct heap *heap, block_id *first, struct block 
 
 static inline void spares_push(struct heap *heap, struct block *block)
 {
-    block->next = heap->spares;
-    heap->spares = heap_block_id(heap, block);
+    list_push(heap, &heap->spares, block);
     heap->spare_count++;
+}
+
+static inline void spares_remove(struct heap *heap, struct block *block)
+{
+    list_remove(heap, &heap->spares, block);
+    heap->spare_count--;
 }
 
 /* block.c: the address order */
@@ -77,6 +82,10 @@ void block_disown(struct heap *heap, struct block *block);
 void index_reset(struct heap *heap, uint64_t blocks);
 void index_insert(struct heap *heap, struct block *block);
 void index_remove(struct heap *heap, struct block *block);
+/* The slot, or the field of another record, that holds the id of a live block. */
+block_id *index_link_to(const struct heap *heap, const struct block *block);
+/* Gives up the last slot, if there are more slots than blocks. */
+bool index_shrink(struct heap *heap);
 struct block *index_find(const struct heap *heap, uint32_t start);
 
 /* bins.c: free blocks */

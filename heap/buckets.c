@@ -18,6 +18,7 @@ static struct block *bucket_pop(struct heap *heap, struct bucket *bucket)
 
     list_remove(heap, &bucket->first, block);
     bucket->length--;
+    heap->cached_bytes -= block_size(block);
     block_save(heap, block);
     return block;
 }
@@ -59,6 +60,8 @@ bool bucket_park(struct heap *heap, struct block *block)
     block->requested = block->generation = block->owner = block->flags = 0;
     list_push(heap, &bucket->first, block);
     bucket->length++;
+    heap->cached_bytes += block_size(block);
+    heap->released_bytes += block_size(block);
     bucket_touch(heap, bucket);
     return true;
 }

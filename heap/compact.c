@@ -4,6 +4,7 @@
 enum {
     MIN_RECORDS = 4096,
     MIN_SPARSENESS = 4,
+    STEP = 4096,
 };
 
 /* The caller refers to these by id. */
@@ -21,11 +22,12 @@ static block_id *record_list(struct heap *heap, const struct block *block)
     return &heap->host.owners[block->owner].first;
 }
 
-/* The old record is about to be cut off, and the index to be rebuilt, so neither is changed. */
+/* The old record is about to be cut off, so it is left as it is. */
 static void record_move(struct heap *heap, block_id from, block_id to)
 {
     struct block *block = &heap->blocks[to];
 
+    spares_remove(heap, block);
     block_save(heap, block);
     *block = heap->blocks[from];
     *(block->previous ? &heap->blocks[block->previous].next : record_list(heap, block)) = to;
@@ -38,40 +40,47 @@ static void record_move(struct heap *heap, block_id from, block_id to)
     }
     if (heap->chunk_firsts[chunk_of(block_offset(block))] == from)
         heap->chunk_firsts[chunk_of(block_offset(block))] = to;
+    if (block->state == BLOCK_LIVE)
+        *index_link_to(heap, &heap->blocks[from]) = to;
 }
 
-static void spares_rebuild(struct heap *heap)
+/* Looks at one record. False if no more can be cut off. */
+static bool compact_once(struct heap *heap, block_id *top)
 {
-    heap->spares = 0;
-    heap->spare_count = 0;
-    for (block_id id = heap->header->records - 1; id > 0; id--)
-        if (heap->blocks[id].state == BLOCK_SPARE)
-            spares_push(heap, &heap->blocks[id]);
+    struct block *last = &heap->blocks[*top];
+
+    if (last->state == BLOCK_SPARE) {
+        spares_remove(heap, last);
+        --*top;
+    } else if (heap->next_hole >= *top || record_is_pinned(last)) {
+        return false;
+    } else if (heap->blocks[heap->next_hole].state == BLOCK_SPARE) {
+        record_move(heap, (*top)--, heap->next_hole);
+    } else {
+        heap->next_hole++;
+    }
+    return true;
 }
 
 bool heap_compact(struct heap *heap)
 {
     struct heap_header *header = heap->header;
     block_id top = header->records - 1;
-    block_id hole = 1;
+    bool goes_on = true;
 
-    if (header->records < MIN_RECORDS ||
-        header->records / (header->records - heap->spare_count) < MIN_SPARSENESS)
+    if (!heap->next_hole &&
+        (header->records < MIN_RECORDS ||
+         header->records / (header->records - heap->spare_count) < MIN_SPARSENESS))
         return false;
 
-    for (; top > hole; top--) {
-        if (heap->blocks[top].state == BLOCK_SPARE)
-            continue;
-        while (hole < top && heap->blocks[hole].state != BLOCK_SPARE)
-            hole++;
-        if (hole == top || record_is_pinned(&heap->blocks[top]))
-            break;
-        record_move(heap, top, hole);
+    heap->next_hole += !heap->next_hole;
+    for (unsigned i = 0; i < STEP && goes_on; i++) {
+        bool records_go_on = compact_once(heap, &top);
+
+        goes_on = index_shrink(heap) || records_go_on;
     }
-    if (top == header->records - 1)
-        return false;
     JOURNAL_SET(&heap->host.storage, header->records, top + 1);
-    spares_rebuild(heap);
-    index_reset(heap, heap->live_blocks);
-    return true;
+    if (!goes_on)
+        heap->next_hole = 0;
+    return goes_on;
 }

@@ -5,6 +5,7 @@ enum {
     /* Below this, writing zeros costs less than discarding pages and faulting them in again. */
     ZERO_BY_DISCARD = 32 << 10,
     DISCARD_STEP = 16 << 20,
+    SKIPS_PER_PAUSE = 4096,
 };
 
 #define DEBUG_MAGIC UINT64_C(0x4b42447061656821)
@@ -107,12 +108,30 @@ static bool block_discard(struct heap *heap, struct block *block, bool all)
     return go_on;
 }
 
+/* The block at which the last call stopped may have been taken since. Then the walk starts again.
+ */
 bool heap_discard_free(struct heap *heap, bool all)
 {
-    for (unsigned bin = bin_of(units_of(heap->host.page_size)); bin < BINS; bin++)
-        for (block_id id = heap->bins[bin]; id; id = heap->blocks[id].next)
-            if (heap->blocks[id].dirty && !block_discard(heap, &heap->blocks[id], all))
+    block_id id = heap->next_discarded[all];
+    bool resumes = id && id < heap->header->records && heap->blocks[id].state == BLOCK_FREE;
+    unsigned first = bin_of(resumes ? heap->blocks[id].units : units_of(heap->host.page_size));
+    unsigned skips = 0;
+
+    for (unsigned bin = first; bin < BINS; bin++) {
+        for (id = resumes && bin == first ? id : heap->bins[bin]; id; id = heap->blocks[id].next) {
+            heap->next_discarded[all] = id;
+            if (all || heap->blocks[id].dirty ? !block_discard(heap, &heap->blocks[id], all)
+                                              : ++skips % SKIPS_PER_PAUSE == 0 &&
+                                                    !heap->host.discard(heap->host.context, 0, 0))
                 return false;
+        }
+    }
+    heap->next_discarded[all] = 0;
     heap->age++;
     return true;
+}
+
+void heap_discard_restart(struct heap *heap)
+{
+    heap->next_discarded[true] = 0;
 }

@@ -34,9 +34,8 @@ void heap_unused_storage(const struct heap *heap, struct heap_range ranges[2])
 {
     uint64_t reserved = heap->header->reserved;
 
-    ranges[0] =
-        (struct heap_range){index_offset(reserved) + (heap->index_mask + 1ULL) * sizeof(block_id),
-                            heap_records_offset(reserved)};
+    ranges[0] = (struct heap_range){index_offset(reserved) + heap->index_slots * sizeof(block_id),
+                                    heap_records_offset(reserved)};
     ranges[1] = (struct heap_range){heap_records_offset(reserved) +
                                         heap->header->records * sizeof(struct block),
                                     heap_storage_size(reserved)};
@@ -82,6 +81,7 @@ static void bucket_restore(struct heap *heap, struct block *block)
 
     list_push(heap, &bucket->first, block);
     bucket->length++;
+    heap->cached_bytes += block_size(block);
     bucket->active = true;
 }
 

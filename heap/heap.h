@@ -108,6 +108,8 @@ struct heap_host {
     /* Gives whole pages of the contents back, so that they read as zero. Returns false to ask
      * heap_discard_free to stop for now. */
     bool (*discard)(void *context, uint64_t offset, uint64_t size);
+    /* Makes the contents this long before they are committed. NULL if they are all there. */
+    bool (*grow)(void *context, uint64_t size);
     void *context;
     uint64_t page_size;
 };
@@ -126,11 +128,15 @@ struct heap {
     block_id *chunk_firsts; /* the first block that starts in each chunk */
     uint8_t *chunk_ages;    /* the latest age in which a block of each chunk was freed */
     uint8_t age;
-    uint32_t index_mask;
+    uint32_t index_slots;
     uint32_t header_size, min_block;
     block_id last, spares;
     uint32_t spare_count;
-    uint64_t live_blocks, free_bytes;
+    block_id next_hole;         /* where a compaction has got to, or 0 */
+    block_id next_discarded[2]; /* where heap_discard_free has got to, by `all`, or 0 */
+    uint64_t live_blocks, free_bytes, cached_bytes;
+    uint64_t free_page_bytes; /* the part of free_bytes that is whole pages */
+    uint64_t released_bytes;  /* freed since the caller last cleared this */
     uint32_t levels_in_use;
     uint16_t bins_in_use[BIN_LEVELS];
     block_id bins[BINS];
@@ -228,12 +234,16 @@ uint32_t heap_next_generation(struct heap *heap);
 
 /* Empties the buckets that were idle since the last call, or all of them. */
 void heap_drain_buckets(struct heap *heap, bool all);
-/* Discards the pages of free blocks: all of them, or only in chunks where nothing was freed since
- * the last such call ended, since the others are likely to be used again at once. False if
- * `discard` stopped it; call it again to carry on. */
+/* Discards the pages of free blocks. With `all`, that includes pages that it has discarded before,
+ * since a stray access may have brought them back. Without, it passes over the chunks in which
+ * something was freed since the last call ended, which are likely to be used again at once. False
+ * if `discard` stopped it; call it again to carry on. */
 bool heap_discard_free(struct heap *heap, bool all);
-/* If most records are spare, moves the others to the start of the storage, and returns true. Only
- * extents, and blocks that are held or published, keep their ids. */
+/* Makes the next heap_discard_free with `all` start from the beginning. */
+void heap_discard_restart(struct heap *heap);
+/* If most records are spare, moves some of the others toward the start of the storage. Returns true
+ * if there is more to do; commit, and call it again. Only extents, and blocks that are held or
+ * published, keep their ids. */
 bool heap_compact(struct heap *heap);
 
 struct heap_range {

@@ -13,7 +13,7 @@ struct clone_sizes {
 static struct clone_sizes clone_sizes_of(const struct heap *heap)
 {
     return (struct clone_sizes){heap->header->records * sizeof(struct block),
-                                (heap->index_mask + 1ULL) * sizeof(block_id),
+                                heap->index_slots * sizeof(block_id),
                                 heap->header->committed / HEAP_CHUNK * sizeof(block_id)};
 }
 

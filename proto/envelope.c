@@ -100,22 +100,29 @@ bool envelope_put(struct buffer *buffer, const ProtobufCMessage *message)
     return true;
 }
 
-enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
-                                   ProtobufCBinaryData *packed)
+size_t envelope_size(const struct buffer *buffer)
 {
     uint32_t length;
 
     if (buffer_length(buffer) < ENVELOPE_PREFIX)
-        return ENVELOPE_PARTIAL;
+        return 0;
     memcpy(&length, buffer->data + buffer->start, sizeof(length));
-    length = le32toh(length);
-    if (length > max_size)
+    return ENVELOPE_PREFIX + (size_t)le32toh(length);
+}
+
+enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
+                                   ProtobufCBinaryData *packed)
+{
+    size_t size = envelope_size(buffer);
+
+    if (size > ENVELOPE_PREFIX + max_size)
         return ENVELOPE_TOO_LARGE;
-    if (buffer_length(buffer) - ENVELOPE_PREFIX < length)
+    if (size == 0 || buffer_length(buffer) < size)
         return ENVELOPE_PARTIAL;
 
-    *packed = (ProtobufCBinaryData){length, buffer->data + buffer->start + ENVELOPE_PREFIX};
-    buffer->start += ENVELOPE_PREFIX + length;
+    *packed = (ProtobufCBinaryData){size - ENVELOPE_PREFIX,
+                                    buffer->data + buffer->start + ENVELOPE_PREFIX};
+    buffer->start += size;
     return ENVELOPE_READY;
 }
 

@@ -74,6 +74,8 @@ enum envelope_status {
     ENVELOPE_TOO_LARGE
 };
 
+/* The size of the next envelope with its prefix, or 0 if the prefix has not arrived. */
+size_t envelope_size(const struct buffer *buffer);
 /* Takes the next whole envelope. Its bytes stay valid until the buffer is written to. */
 enum envelope_status envelope_take(struct buffer *buffer, size_t max_size,
                                    ProtobufCBinaryData *packed);

@@ -47,3 +47,11 @@ static inline void charges_end(void *charges, size_t size)
     for (size_t i = 0; i < size / sizeof(struct charge); i++)
         charge_set((struct charge *)charges + i, NULL, 0, 0);
 }
+
+/* Moves an account, with all that is charged to it, under another parent. */
+static inline void account_move(struct account *account, struct account *parent)
+{
+    account_refund(account->parent, account->bytes, account->blocks);
+    account->parent = parent;
+    account_charge(parent, account->bytes, account->blocks);
+}

@@ -136,9 +136,18 @@ int heapd_trim(heapd_heap *heap)
     return tidy(heap, REQUEST(TRIM), &(Heapd__Handle){.heap = handle_or_none(heap)}, NULL, NULL);
 }
 
-int heapd_sweep(heapd_heap *heap, uint64_t age_ms, uint64_t *blocks, uint64_t *bytes)
+int heapd_sweep_with(heapd_heap *heap, uint64_t age_ms, unsigned flags, uint64_t *blocks,
+                     uint64_t *bytes)
 {
-    Heapd__Sweep sweep = {.heap = handle_or_none(heap), .age_ms = age_ms};
+    Heapd__Sweep sweep = {.heap = handle_or_none(heap),
+                          .age_ms = age_ms,
+                          .force = (flags & HEAPD_SWEEP_FORCE) != 0,
+                          .dry_run = (flags & HEAPD_SWEEP_DRY_RUN) != 0};
 
     return tidy(heap, REQUEST(SWEEP), &sweep, blocks, bytes);
+}
+
+int heapd_sweep(heapd_heap *heap, uint64_t age_ms, uint64_t *blocks, uint64_t *bytes)
+{
+    return heapd_sweep_with(heap, age_ms, 0, blocks, bytes);
 }

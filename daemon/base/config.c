@@ -33,6 +33,7 @@ struct setting {
 /* A [user] or [group] section takes the settings of [quotas]. */
 static const struct setting known_settings[] = {
     {"daemon", "total-quota", &value_memory, FIELD(total_cap)},
+    {"daemon", "stored-descriptors", &value_count, FIELD(shared_store)},
     {"daemon", "decay", &value_milliseconds, FIELD(decay_ms)},
     {"daemon", "poll", &value_microseconds, FIELD(poll_us)},
     {"daemon", "log-level", &value_log_level, FIELD(log_level)},
@@ -62,7 +63,7 @@ void config_init(struct config *config)
 
     value_group.parse("heapd-monitor", &monitor_gid);
     *config = (struct config){
-        .quotas = {.client = 64 << 20, .user = memory_share(25)},
+        .quotas = {.client = 64 << 20, .max_client = 1 << 30, .user = memory_share(25)},
         .limits = {.connections = 4096,
                    .heaps = 1024,
                    .spaces = 1024,
@@ -70,6 +71,7 @@ void config_init(struct config *config)
                    .holds = 1 << 20,
                    .reserved = UINT64_C(4) << 40},
         .total_cap = memory_share(75),
+        .shared_store = 1800,
         .decay_ms = 2000,
         .poll_us = SPIN_DEFAULT_US,
         .log_level = LOG_INFO,
@@ -294,7 +296,7 @@ struct config_quotas config_quotas_for(const struct config *config, uid_t uid, c
 
     uint64_t client = first_given(own.client, best.client, config->quotas.client);
     uint64_t most = first_given(own.max_client, best.max_client, config->quotas.max_client);
+    uint64_t user = first_given(own.user, best.user, config->quotas.user);
 
-    return (struct config_quotas){client, MAX(client, most),
-                                  first_given(own.user, best.user, config->quotas.user)};
+    return (struct config_quotas){client, MAX(client, MIN(most, user)), user};
 }

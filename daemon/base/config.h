@@ -41,6 +41,7 @@ struct config {
     uint32_t monitor_gid;
     uint64_t rule_count;
     struct config_rule rules[CONFIG_MAX_RULES];
+    uint64_t shared_store; /* stored descriptors, for all users but root and the daemon's own */
 };
 
 void config_init(struct config *config);
@@ -49,6 +50,6 @@ void config_init(struct config *config);
 bool config_load(struct config *config, const char *path, char *error, size_t error_size);
 
 /* A user's rule comes first, then the most generous rule of their groups, then the defaults.
- * `max_client` is never below `client`. */
+ * `max_client` is never below `client`, nor otherwise above `user`. */
 struct config_quotas config_quotas_for(const struct config *config, uid_t uid, const gid_t *groups,
                                        size_t group_count);

@@ -53,7 +53,9 @@ static bool bytes_parse(const char *text, uint64_t *value)
 {
     uint64_t size;
 
-    return size_parse(text, &size) && range_accept(size, 1, MAX_SIZE, value);
+    /* Whoever writes a small number with no unit has not meant bytes. */
+    return size_parse(text, &size) &&
+           range_accept(size, number_parse(text, &size) ? 1 << 20 : 1, MAX_SIZE, value);
 }
 
 static bool memory_parse(const char *text, uint64_t *value)
@@ -118,9 +120,11 @@ static bool group_or_none_parse(const char *text, uint64_t *value)
 }
 
 const struct value_kind value_count = {count_parse, "a count from 1 to 1000000000", false};
-const struct value_kind value_size = {bytes_parse, "a size from 1 to 1024T, such as 64G", false};
+const struct value_kind value_size = {bytes_parse, "a size with a unit, up to 1024T, such as 64G",
+                                      false};
 const struct value_kind value_memory = {
-    memory_parse, "a size from 1 to 1024T, such as 64M, or a share of RAM, such as 25%", false};
+    memory_parse, "a size with a unit, up to 1024T, such as 64M, or a share of RAM, such as 25%",
+    false};
 const struct value_kind value_milliseconds = {
     milliseconds_parse, "0 or a time from 1ms to 24h, such as 500ms or 2s", false};
 const struct value_kind value_microseconds = {microseconds_parse,

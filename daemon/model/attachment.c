@@ -5,6 +5,19 @@
 struct table attachments = TABLE_INIT(TABLE_ATTACHMENTS, struct kept_attachment, struct attachment);
 struct heap_owner *attachment_owners;
 
+static void attachment_enlist(struct attachment *attachment)
+{
+    struct client *client = attachment->client;
+    struct hosted_heap *hosted = attachment->hosted;
+    bool closed = attachment->kept->phase == ATTACHMENT_CLOSED;
+
+    LIST_INSERT_HEAD(closed ? &client->closed_attachments : &client->attachments, attachment,
+                     of_client);
+    LIST_INSERT_HEAD(closed ? &hosted->closed_attachments : &hosted->attachments, attachment,
+                     of_heap);
+    charge_set(&attachment->charges.opening, &hosted->openers, 0, !closed);
+}
+
 static void attachment_link(struct attachment *attachment)
 {
     struct client *client = table_find(&clients, attachment->kept->client);
@@ -12,21 +25,19 @@ static void attachment_link(struct attachment *attachment)
 
     attachment->client = client;
     attachment->hosted = hosted;
-    attachment->debts.parent = &client->account;
+    attachment->debts.parent = &client->debts;
     attachment->guests.parent = &client->account;
     *attachment_owner(attachment) = (struct heap_owner){.account.parent = &client->account};
-    LIST_INSERT_HEAD(&client->attachments, attachment, of_client);
-    LIST_INSERT_HEAD(&hosted->attachments, attachment, of_heap);
-    user_spend(client->user, &attachment->charges.record, COST_RECORD);
-    if (attachment->kept->phase != ATTACHMENT_CLOSED)
-        charge_set(&attachment->charges.opening, &hosted->openers, 0, 1);
+    user_add(client->user, USER_ATTACHMENTS, &attachment->charges.record, COST_RECORD);
+    attachment_enlist(attachment);
 }
 
 bool attachments_restore(void)
 {
     struct attachment *attachment;
 
-    attachment_owners = sparse_new(TABLE_ROWS * sizeof(*attachment_owners));
+    attachment_owners =
+        sparse_new(state.header->rows[TABLE_ATTACHMENTS] * sizeof(*attachment_owners));
     if (!attachment_owners || !table_open(&attachments))
         return false;
     table_for_each (attachment, &attachments)
@@ -44,7 +55,7 @@ struct attachment *attachment_open(struct client *client, struct hosted_heap *ho
             attachment->kept->read_only == read_only)
             return attachment;
 
-    attachment = user_may_spend(client->user, COST_RECORD) ? table_add(&attachments) : NULL;
+    attachment = user_may_add(client->user, USER_ATTACHMENTS) ? table_add(&attachments) : NULL;
     if (!attachment)
         return NULL;
     attachment->kept->client = table_index(&clients, client);
@@ -67,6 +78,14 @@ struct attachment *attachment_find(const struct client *client, uint32_t handle,
     else
         return attachment;
     return NULL;
+}
+
+void attachment_finish_closing(struct attachment *attachment)
+{
+    STATE_SET(attachment->kept->phase, ATTACHMENT_CLOSED);
+    LIST_REMOVE(attachment, of_client);
+    LIST_REMOVE(attachment, of_heap);
+    attachment_enlist(attachment);
 }
 
 void attachment_remove(struct attachment *attachment)

@@ -18,9 +18,16 @@ struct attachment {
     block_id reclaim_cursor;
     struct chore chore;
     struct {
-        struct charge record, opening;
+        struct charge record, opening, fragments;
     } charges;
 };
+
+/* Visits the attachments of a client (`of_client`) or a heap (`of_heap`), the closed ones too.
+ * There may be very many of those. A `break` leaves only one of the two lists. */
+#define attachments_for_each(attachment, parent, link)                                             \
+    for (int closed = 0; closed <= 1; closed++)                                                    \
+        LIST_FOREACH (attachment, closed ? &(parent)->closed_attachments : &(parent)->attachments, \
+                      link)
 
 extern struct table attachments;
 /* An attachment's index is its owner_id. */
@@ -42,6 +49,14 @@ static inline struct attachment *attachment_of(const struct block *block)
     return block->owner ? (struct attachment *)attachments.live + block->owner : NULL;
 }
 
+/* Who pays for its blocks: its client's user, unless it was left behind in a destroyed heap. */
+static inline struct user *attachment_payer(const struct attachment *attachment)
+{
+    return attachment_owner(attachment)->account.parent == &attachment->client->account
+               ? attachment->client->user
+               : attachment->hosted->payer;
+}
+
 /* Needs the clients, and the table of heaps. */
 bool attachments_restore(void);
 
@@ -53,6 +68,8 @@ struct attachment *attachment_find(const struct client *client, uint32_t handle,
                                    enum access access);
 /* Starts the chore that reclaims what it has. Does nothing if it is not open. */
 void attachment_close(struct attachment *attachment);
+/* Once nothing is left to reclaim. */
+void attachment_finish_closing(struct attachment *attachment);
 /* Whether it owns no block, and has left no offer. */
 bool attachment_is_empty(const struct attachment *attachment);
 /* Removes a closed attachment by a chore, if it is empty. */

@@ -55,7 +55,17 @@ static void client_configure(struct client *client)
 
     client->max_quota = quotas.max_client;
     client->quota = asked ? min_u64(asked, quotas.max_client) : quotas.client;
-    client->user->cap = quotas.user;
+    client->user_cap = quotas.user;
+}
+
+static void user_choose_cap(struct user *user)
+{
+    const struct client *client;
+
+    user->cap =
+        LIST_EMPTY(&user->clients) ? config_quotas_for(settings, user->uid, NULL, 0).user : 0;
+    LIST_FOREACH (client, &user->clients, of_user)
+        user->cap = max_u64(user->cap, client->user_cap);
 }
 
 void clients_configure(void)
@@ -63,11 +73,11 @@ void clients_configure(void)
     struct client *client;
     struct user *user;
 
-    SLIST_FOREACH (user, &everyone.users, link)
-        user->cap = config_quotas_for(settings, user->uid, NULL, 0).user;
-    table_for_each (client, &clients)
-        if (!client->kept->ended)
+    SLIST_FOREACH (user, &everyone.users, link) {
+        LIST_FOREACH (client, &user->clients, of_user)
             client_configure(client);
+        user_choose_cap(user);
+    }
 }
 
 static void client_join_user(struct client *client, struct user *user)
@@ -75,22 +85,32 @@ static void client_join_user(struct client *client, struct user *user)
     client->user = user;
     client->account.parent = &user->account;
     user_spend(user, &client->charges.record, COST_RECORD);
-    if (!client->kept->ended)
-        user_add(user, USER_CLIENTS, &client->charges.presence, 0);
+    if (client->kept->ended)
+        return;
+    user_add(user, USER_CLIENTS, &client->charges.presence, 0);
+    LIST_INSERT_HEAD(&user->clients, client, of_user);
+}
+
+void client_leave_user(struct client *client)
+{
+    CHARGES_END(client->charges.presence);
+    LIST_REMOVE(client, of_user);
+    user_choose_cap(client->user);
 }
 
 static bool client_remove(struct chore *chore)
 {
     struct client *client = CONTAINER_OF(chore, struct client, chore);
 
-    assert(client->account.bytes == 0 && client->pledged.bytes == 0);
+    assert(client_charged(client) == 0 && client->pledged.bytes == 0);
     table_remove(&clients, client);
     return true;
 }
 
 void client_settle(struct client *client)
 {
-    if (client->kept->ended && LIST_EMPTY(&client->attachments))
+    if (client->kept->ended && LIST_EMPTY(&client->attachments) &&
+        LIST_EMPTY(&client->closed_attachments))
         chore_queue(&client->chore, client_remove);
 }
 
@@ -138,6 +158,7 @@ struct client *client_new(struct user *user, struct credentials *credentials, in
 
     struct kept_client *kept = client->kept;
     if ((getrandom(kept->secret, sizeof(kept->secret), 0) < 0 && !refuse_errno("make a token")) ||
+        !state_ready_reply(table_index(&clients, client)) ||
         !store_keep("client", table_key(&clients, client), socket)) {
         table_remove(&clients, client);
         return NULL;
@@ -154,6 +175,7 @@ struct client *client_new(struct user *user, struct credentials *credentials, in
     client->socket = socket;
     client_join_user(client, user);
     client_configure(client);
+    user_choose_cap(user);
     client_log(client, LOG_DEBUG, "connected with a quota of %s", size_format(client->quota).text);
     return client;
 }

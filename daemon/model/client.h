@@ -1,10 +1,11 @@
 /* A client, from its hello until the last block that it left is freed.
  *
- * Its first socket is its lifeline. That is stored, and the client ends when it closes or the
- * process dies. After a restart the client comes back on a second socket, with its token. */
+ * Its first socket is its lifeline. That is stored, and the client ends when it closes,
+ * which a forked child can put off. After a restart the client comes back on a second socket, with
+ * its token. */
 #pragma once
 
-#include "daemon/model/user.h"
+#include "daemon/model/pool.h"
 #include "daemon/state/chore.h"
 #include "daemon/state/table.h"
 
@@ -13,13 +14,19 @@ struct client {
     struct user *user;
     struct credentials credentials;
     struct account account;
+    struct account debts;   /* blocks that were freed while it held them */
     struct account pledged; /* what it would pay if every block that it holds were freed */
-    uint64_t quota, max_quota;
+    uint64_t quota, max_quota, user_cap;
     int socket;                            /* the lifeline, or -1 if the store had lost it */
     struct connection *lifeline, *resumed; /* the server's */
-    LIST_HEAD(, attachment) attachments;
+    LIST_HEAD(, attachment) attachments, closed_attachments;
+    LIST_ENTRY(client) of_user; /* while it lives */
     LIST_HEAD(, watch) watches;
     struct survey *survey; /* that it waits for, or has yet to fetch */
+    struct scrub {
+        bool has_trimmed;
+        uint64_t offset;
+    } scrub; /* how far its postponed set_access has got */
     struct chore chore;
     struct {
         struct charge record, presence;
@@ -33,6 +40,12 @@ struct token {
 
 extern struct table clients;
 
+/* What counts toward its quota. */
+static inline uint64_t client_charged(const struct client *client)
+{
+    return client->account.bytes + client->debts.bytes;
+}
+
 bool clients_restore(void);
 /* Applies the settings to every client. */
 void clients_configure(void);
@@ -43,6 +56,8 @@ struct client *client_new(struct user *user, struct credentials *credentials, in
 struct token client_token(const struct client *client);
 /* The user's live client that was given the token. NULL after a refusal. */
 struct client *client_by_token(const struct user *user, ProtobufCBinaryData bytes);
+/* Stops counting a client that is ending among its user's. */
+void client_leave_user(struct client *client);
 /* Removes a client that has ended, if nothing of it is left. */
 void client_settle(struct client *client);
 

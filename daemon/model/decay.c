@@ -1,5 +1,6 @@
 #include "daemon/model/decay.h"
 
+#include "daemon/model/footprint.h"
 #include "daemon/model/hooks.h"
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/model/lease/recall.h"
@@ -27,21 +28,24 @@ static bool lease_decay(struct lease *lease)
     return true;
 }
 
-/* A block's record is paid for with the block. Those left over are the heap's owner's to pay for,
- * beyond the few that the heap's own cost covers. */
-static void hosted_heap_shed_records(struct hosted_heap *hosted)
+/* A block's record is paid for with the block. Those left over are charged with the heap, beyond
+ * the few that its own cost covers. False if the slice ran out. */
+static bool hosted_heap_shed_records(struct hosted_heap *hosted)
 {
+    uint32_t records_before = hosted->heap.header->records;
     struct heap_range unused[2];
+    bool goes_on;
 
-    if (heap_compact(&hosted->heap)) {
+    do {
+        goes_on = heap_compact(&hosted->heap);
         state_commit();
-        heap_unused_storage(&hosted->heap, unused);
-        for (size_t i = 0; i < 2; i++)
-            kept_file_discard(&hosted->records, unused[i].from, unused[i].to - unused[i].from);
-    }
-
-    user_spend(hosted->user, &hosted->charges.spare_records,
+    } while (goes_on && !slice_is_over());
+    heap_unused_storage(&hosted->heap, unused);
+    for (size_t i = 0; i < 2 && (goes_on || records_before != hosted->heap.header->records); i++)
+        kept_file_discard(&hosted->records, unused[i].from, unused[i].to - unused[i].from);
+    user_spend(hosted->payer, &hosted->charges.spare_records,
                room_under((uint64_t)hosted->heap.spare_count * COST_BLOCK, COST_HEAP));
+    return !goes_on;
 }
 
 static bool hosted_heap_decay(struct chore *chore)
@@ -52,10 +56,12 @@ static bool hosted_heap_decay(struct chore *chore)
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         if (attachment->lease && !lease_decay(attachment->lease))
             return false;
-    if (!heap_discard_free(&hosted->heap, false))
+    /* By the last tick nothing has been freed for a while, so nothing is worth keeping warm. */
+    if (hosted->decays_due ? !heap_discard_free(&hosted->heap, false)
+                           : !hosted_heap_discard_unused(hosted))
         return false;
-    hosted_heap_shed_records(hosted);
-    return true;
+    hosted_heap_weigh(hosted, hosted->payer);
+    return hosted_heap_shed_records(hosted);
 }
 
 static void lease_tick(struct lease *lease)
@@ -123,11 +129,30 @@ bool hosted_heap_trim(struct hosted_heap *hosted)
         lease_recall(lease, UINT64_MAX);
         lease->trims = hosted->trims + 1;
     }
-    heap_drain_buckets(&hosted->heap, true);
-    /* Pages may be discarded only once their blocks are free for good. */
-    state_commit();
-    if (!heap_discard_free(&hosted->heap, true))
+    if (!hosted->is_trimming)
+        heap_discard_restart(&hosted->heap);
+    hosted->is_trimming = !hosted_heap_discard_unused(hosted);
+    if (hosted->is_trimming)
         return false;
     hosted->trims++;
+    return true;
+}
+
+bool hosted_heap_scrub(struct hosted_heap *hosted, struct scrub *progress)
+{
+    const struct heap *heap = &hosted->heap;
+
+    progress->has_trimmed = progress->has_trimmed || hosted_heap_trim(hosted);
+    if (!progress->has_trimmed)
+        return false;
+    slice_begin();
+    for (const struct block *block = heap_covering(heap, progress->offset); block;
+         block = heap_block(heap, block->after)) {
+        if (block->state == BLOCK_FREE || block->state == BLOCK_CACHED)
+            kept_file_discard(&hosted->contents, block_offset(block), block_size(block));
+        progress->offset = block_end(block);
+        if (block->after && slice_is_over())
+            return false;
+    }
     return true;
 }

@@ -10,3 +10,6 @@ void decay_init(void);
 void decay_configure(void);
 /* Gives back at once all that decay would. False if the slice ran out: call it again. */
 bool hosted_heap_trim(struct hosted_heap *hosted);
+/* Trims the heap, and clears every byte that is in no block, so that new readers do not see what
+ * was freed. `progress` starts as zero. False if the slice ran out: call it again. */
+bool hosted_heap_scrub(struct hosted_heap *hosted, struct scrub *progress);

@@ -10,7 +10,9 @@ struct hold {
     LIST_ENTRY(hold) link;
     struct {
         struct charge record, held;
-        struct charge liability; /* a pledge, which becomes a debt when the block is freed */
+        struct charge client; /* a pledge, which becomes a debt when the block is freed */
+        struct charge user;   /* on only one of a user's holds of the block */
+        struct charge daemon; /* on only one hold of a block that was freed */
     } charges;
 };
 
@@ -46,22 +48,54 @@ uint32_t holds_count(const struct block *block)
     return count;
 }
 
-uint64_t hold_pledge(const struct attachment *attachment, const struct block *block)
+/* Any of the user's holds of the block, or NULL. */
+static struct hold *hold_of_user(const struct user *user, const struct block *block)
+{
+    struct hold *hold = hold_at(block->first_hold);
+
+    while (hold && hold->attachment->client->user != user)
+        hold = hold_at(hold->next);
+    return hold;
+}
+
+uint64_t hold_client_cost(const struct attachment *attachment, const struct block *block)
 {
     const struct attachment *owner = attachment_of(block);
 
     return owner && owner->client != attachment->client ? block_size(block) : 0;
 }
 
-static void hold_charge(struct hold *hold, const struct block *block)
+uint64_t hold_user_cost(const struct user *user, const struct block *block)
+{
+    const struct attachment *owner = attachment_of(block);
+
+    return (owner && owner->client->user == user) || hold_of_user(user, block) ? 0
+                                                                               : block_size(block);
+}
+
+static void hold_charge_client(struct hold *hold, const struct block *block)
 {
     struct attachment *attachment = hold->attachment;
 
     if (block->flags & BLOCK_FREED)
-        charge_set(&hold->charges.liability, &attachment->debts, block_size(block), 1);
+        charge_set(&hold->charges.client, &attachment->debts, block_size(block), 1);
     else
-        charge_set(&hold->charges.liability, &attachment->client->pledged,
-                   hold_pledge(attachment, block), 0);
+        charge_set(&hold->charges.client, &attachment->client->pledged,
+                   hold_client_cost(attachment, block), 0);
+}
+
+/* Makes one of the user's holds of the block carry the user's charge. NULL is fine. */
+static void hold_charge_user(struct hold *hold, const struct block *block)
+{
+    if (hold)
+        charge_set(&hold->charges.user, &hold->attachment->client->user->held, block_size(block),
+                   0);
+}
+
+static void holds_charge_daemon(const struct block *block)
+{
+    charge_set(&hold_at(block->first_hold)->charges.daemon, &everyone.account, block_size(block),
+               1);
 }
 
 static void hold_enlist(struct hold *hold)
@@ -76,14 +110,19 @@ static void hold_link(struct hold *hold)
 {
     struct attachment *attachment = table_find(&attachments, hold->kept->attachment);
     struct block *block = heap_block(&attachment->hosted->heap, hold->kept->block);
+    bool is_first = !block->first_hold;
 
     hold->attachment = attachment;
+    if (hold_user_cost(attachment->client->user, block))
+        hold_charge_user(hold, block);
     hold->next = block->first_hold;
     block->first_hold = table_index(&holds, hold);
     hold_enlist(hold);
-    user_add(attachment->client->user, USER_HOLDS, &hold->charges.record, COST_BLOCK);
+    user_add(attachment->client->user, USER_HOLDS, &hold->charges.record, COST_HOLD);
     charge_set(&hold->charges.held, &attachment->held, block_size(block), 1);
-    hold_charge(hold, block);
+    hold_charge_client(hold, block);
+    if (is_first && block->flags & BLOCK_FREED)
+        holds_charge_daemon(block);
 }
 
 bool holds_restore(void)
@@ -107,6 +146,10 @@ static void hold_end(struct hold *hold)
         link = &hold_at(*link)->next;
     *link = hold->next;
     LIST_REMOVE(hold, link);
+    if (hold->charges.user.account)
+        hold_charge_user(hold_of_user(hold->attachment->client->user, block), block);
+    if (hold->charges.daemon.account && block->first_hold)
+        holds_charge_daemon(block);
     table_remove(&holds, hold);
     if (block->flags & BLOCK_FREED && !block->first_hold)
         block_free(hosted, block);
@@ -208,8 +251,12 @@ bool offers_end_any(struct attachment *attachment, uint64_t *freed)
 
 void holds_take_over(struct hosted_heap *hosted, struct block *block)
 {
-    heap_set_flags(&hosted->heap, block, BLOCK_SHARED | BLOCK_FREED);
+    /* The owner's user has been paying for it as a block, and the others as holders. */
+    hold_charge_user(hold_of_user(attachment_of(block)->client->user, block), block);
+    heap_set_flags(&hosted->heap, block,
+                   (block->flags & ~(unsigned)BLOCK_PUBLISHED) | BLOCK_SHARED | BLOCK_FREED);
     heap_set_owner(&hosted->heap, block, 0);
+    holds_charge_daemon(block);
     for (struct hold *hold = hold_at(block->first_hold); hold; hold = hold_at(hold->next))
-        hold_charge(hold, block);
+        hold_charge_client(hold, block);
 }

@@ -1,5 +1,7 @@
-/* Holds pin blocks. A block that is freed while it is held stays, as nobody's, and each of its
- * holders pays for it until they let go. */
+/* Holds pin blocks. A block that is freed while it is held stays, as nobody's. It then counts
+ * toward the quota of each client that holds it, but only once for each of their users, and once
+ * for the daemon. Another user's block counts for the holder's user from the start, so that no free
+ * can take a user past their cap. */
 #pragma once
 
 #include "daemon/model/attachment.h"
@@ -10,7 +12,9 @@ bool holds_restore(void);
 struct hold *hold_find(const struct attachment *attachment, const struct block *block);
 uint32_t holds_count(const struct block *block);
 /* What holding the block would cost the attachment's client, were the block freed. */
-uint64_t hold_pledge(const struct attachment *attachment, const struct block *block);
+uint64_t hold_client_cost(const struct attachment *attachment, const struct block *block);
+/* What one more hold of the block would cost the user. */
+uint64_t hold_user_cost(const struct user *user, const struct block *block);
 /* Holds the block once more. A first hold must have passed quota_admit_hold. */
 bool hold_take(struct attachment *attachment, struct block *block);
 void hold_release(struct hold *hold);

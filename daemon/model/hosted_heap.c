@@ -12,6 +12,7 @@
 enum {
     DEFAULT_MODE = 0600,
     MODE_BITS = 0777,
+    GROWTH_STEP = 1 << 20,
     DISCARD_STEP = 32 << 20
 };
 
@@ -23,6 +24,20 @@ static bool hosted_heap_discard(void *context, uint64_t offset, uint64_t size)
     return !slice_is_over();
 }
 
+/* The file is only as long as what is committed, and a little more so that it seldom has to grow.
+ * So nothing that runs over the whole mapping, such as a leak checker, can make the rest resident.
+ */
+static bool hosted_heap_grow(void *context, uint64_t size)
+{
+    struct hosted_heap *hosted = context;
+    uint64_t length = min_u64(round_up(size, GROWTH_STEP), hosted->contents.size);
+
+    if (size > hosted->length && !kept_file_grow(&hosted->contents, length))
+        return false;
+    hosted->length = max_u64(hosted->length, length);
+    return true;
+}
+
 static struct heap_host hosted_heap_host(struct hosted_heap *hosted)
 {
     return (struct heap_host){
@@ -30,6 +45,7 @@ static struct heap_host hosted_heap_host(struct hosted_heap *hosted)
         .contents = hosted->contents.base,
         .owners = attachment_owners,
         .discard = hosted_heap_discard,
+        .grow = hosted_heap_grow,
         .context = hosted,
         .page_size = (uint64_t)getpagesize(),
     };
@@ -40,11 +56,12 @@ static uint64_t chunk_table_size(uint64_t reserved)
     return reserved / HEAP_CHUNK * sizeof(uint32_t);
 }
 
-static void hosted_heap_join_user(struct hosted_heap *hosted, struct user *user)
+void hosted_heap_bill(struct hosted_heap *hosted, struct user *payer)
 {
-    hosted->user = user;
-    user_add(user, USER_HEAPS, &hosted->charges.record, COST_HEAP);
-    charge_set(&hosted->charges.reservation, &user->reserved, hosted->contents.size, 0);
+    hosted->payer = payer;
+    user_add(payer, USER_HEAPS, &hosted->charges.record, COST_HEAP);
+    charge_set(&hosted->charges.reservation, &payer->reserved, hosted->contents.size, 0);
+    user_spend(payer, &hosted->charges.spare_records, hosted->charges.spare_records.bytes);
 }
 
 static uint64_t reservation_of(const Heapd__Open *open)
@@ -74,7 +91,8 @@ static bool hosted_heap_acquire_memory(struct hosted_heap *hosted, uint64_t rese
 {
     uint32_t key = table_key(&hosted_heaps, hosted);
 
-    return kept_file_create(&hosted->contents, "heap", key, reserved) &&
+    return kept_file_create_growing(&hosted->contents, "heap", key) &&
+           kept_file_map(&hosted->contents, 0, reserved) && hosted_heap_grow(hosted, HEAP_CHUNK) &&
            kept_file_create(&hosted->records, "records", key, heap_storage_size(reserved)) &&
            (hosted->runs_by_chunk = sparse_new(chunk_table_size(reserved)));
 }
@@ -92,6 +110,7 @@ void hosted_heap_remove(struct hosted_heap *hosted)
 {
     chore_cancel(&hosted->ending);
     chore_cancel(&hosted->decay);
+    chore_cancel(&hosted->shedding);
     table_remove(&hosted_heaps, hosted);
     after_commit(hosted_heap_release_memory, hosted);
 }
@@ -122,7 +141,8 @@ struct hosted_heap *hosted_heap_new(struct user *user, gid_t gid, const char nam
 
     struct heap_host host = hosted_heap_host(hosted);
     heap_create(&hosted->heap, &host, reserved, open->debug, seed);
-    hosted_heap_join_user(hosted, user);
+    hosted->user = user;
+    hosted_heap_bill(hosted, user);
     return hosted;
 }
 
@@ -131,12 +151,15 @@ static bool hosted_heap_restore(struct hosted_heap *hosted)
     struct user *user = user_get(hosted->kept->uid);
 
     if (!user || !kept_file_claim(&hosted->records, "records", table_key(&hosted_heaps, hosted)) ||
-        !kept_file_claim(&hosted->contents, "heap", table_key(&hosted_heaps, hosted)))
+        !kept_file_claim_growing(&hosted->contents, "heap", table_key(&hosted_heaps, hosted)) ||
+        !kept_file_map(&hosted->contents, 0,
+                       ((struct heap_header *)hosted->records.base)->reserved))
         return false;
 
     struct heap_host host = hosted_heap_host(hosted);
     heap_restore(&hosted->heap, &host);
-    hosted_heap_join_user(hosted, user);
+    hosted->user = user;
+    hosted_heap_bill(hosted, user);
     hosted->runs_by_chunk = sparse_new(chunk_table_size(hosted->contents.size));
     return hosted->runs_by_chunk;
 }
@@ -176,7 +199,7 @@ bool hosted_heap_allows(const struct hosted_heap *hosted, const struct client *c
 
 bool hosted_heap_is_visible(const struct hosted_heap *hosted, const struct client *client)
 {
-    return hosted_heap_is_ruled_by(hosted, client) ||
+    return hosted_heap_is_ruled_by(hosted, client) || client->user == hosted->payer ||
            hosted_heap_allows(hosted, client, ACCESS_READ);
 }
 
@@ -212,23 +235,27 @@ bool hosted_heap_is_due(const struct hosted_heap *hosted)
 
 void hosted_heap_settle(struct hosted_heap *hosted)
 {
-    if (hosted_heap_is_due(hosted))
+    if (hosted_heap_is_due(hosted) || hosted_heap_is_destroyed(hosted))
         chore_queue(&hosted->ending, hooks.end_heap);
 }
 
 void hosted_heap_unlink(struct hosted_heap *hosted)
 {
-    STATE_SET(hosted->kept->name[0], '\0');
-    STATE_SET(hosted->kept->lifetime, LIFETIME_TEMPORARY);
+    struct kept_heap *kept = hosted->kept;
+
+    journal_save(&state.journal, kept, sizeof(*kept));
+    if (kept->name[0])
+        memcpy(kept->former_name, kept->name, NAME_SIZE);
+    kept->name[0] = '\0';
+    kept->lifetime = LIFETIME_TEMPORARY;
     hosted_heap_settle(hosted);
 }
 
-/* Closing a file with gigabytes in it would stall the loop, so it is emptied in slices first. */
-bool hosted_heap_empty_contents(struct hosted_heap *hosted)
+/* A writer can make the file longer than the reservation, so this goes by the file's own data. */
+bool hosted_heap_discard_from(struct hosted_heap *hosted, uint64_t offset)
 {
-    for (uint64_t offset = 0; offset < hosted->heap.header->committed; offset += DISCARD_STEP)
-        if (kept_file_resident(&hosted->contents) > DISCARD_STEP &&
-            !hosted_heap_discard(hosted, offset, DISCARD_STEP))
+    while ((offset = kept_file_next_data(&hosted->contents, offset)) != UINT64_MAX)
+        if (!hosted_heap_discard(hosted, offset, min_u64(DISCARD_STEP, INT64_MAX - offset)))
             return false;
     return true;
 }

@@ -8,21 +8,25 @@
 struct hosted_heap {
     struct kept_heap *kept;
     struct user *user;
+    struct user *payer; /* the owner, or once it is destroyed a user who keeps it open */
     struct heap heap;
     struct kept_file contents, records;
+    uint64_t length;               /* that the file of contents is known to have */
     struct account openers;        /* counts the attachments that are open, or being closed */
     struct account unowned_guests; /* guest pages that users pay for, and no attachment */
-    LIST_HEAD(, attachment) attachments;
+    LIST_HEAD(, attachment) attachments, closed_attachments;
     LIST_HEAD(, name) names;
     LIST_HEAD(, space) spaces;
     struct watch_list watches;
     void *names_by_text;
     uint32_t *runs_by_chunk;
     uint32_t trims; /* that have finished */
+    bool is_trimming;
     uint32_t decays_due;
-    struct chore ending, decay;
+    uint64_t charged_fragments;
+    struct chore ending, decay, shedding;
     struct {
-        struct charge record, reservation, spare_records;
+        struct charge record, reservation, spare_records, waiting;
     } charges;
 };
 
@@ -38,6 +42,11 @@ enum {
 };
 
 extern struct table hosted_heaps;
+
+static inline bool hosted_heap_is_destroyed(const struct hosted_heap *hosted)
+{
+    return !hosted->kept->name[0];
+}
 
 /* Needs the attachments' accounts, which it charges. */
 bool hosted_heaps_restore(void);
@@ -63,9 +72,11 @@ void hosted_heap_note_use(struct hosted_heap *hosted);
 void hosted_heap_unlink(struct hosted_heap *hosted);
 /* Whether nothing keeps it any more. */
 bool hosted_heap_is_due(const struct hosted_heap *hosted);
-/* Ends the heap by a chore, if it is due. */
+/* By a chore, ends the heap if it is due, or finds who pays for it if it was destroyed. */
 void hosted_heap_settle(struct hosted_heap *hosted);
-/* Gives its pages back. False if the slice ran out. */
-bool hosted_heap_empty_contents(struct hosted_heap *hosted);
+/* Gives back its pages from an offset on. False if the slice ran out. */
+bool hosted_heap_discard_from(struct hosted_heap *hosted, uint64_t offset);
+/* Makes the user pay for the heap itself. */
+void hosted_heap_bill(struct hosted_heap *hosted, struct user *payer);
 /* For a heap with no attachments, names or spaces left. */
 void hosted_heap_remove(struct hosted_heap *hosted);

@@ -7,7 +7,7 @@
 /* Bytes that the client can be charged now, under all three limits, in one more block. */
 static inline uint64_t quota_room(const struct client *client)
 {
-    return min_u64(room_under(client->quota, client->account.bytes),
+    return min_u64(room_under(client->quota, client_charged(client)),
                    room_under(user_room(client->user), COST_BLOCK));
 }
 

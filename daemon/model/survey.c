@@ -101,7 +101,7 @@ static void survey_copy_owners(struct survey *survey, const struct hosted_heap *
     const struct attachment *attachment;
 
     survey->leased_allocs = hosted->kept->leased_allocs;
-    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
+    attachments_for_each (attachment, hosted, of_heap) {
         const struct kept_client *client = attachment->client->kept;
 
         survey->heap.host.owners[attachment_id(attachment)] = *attachment_owner(attachment);

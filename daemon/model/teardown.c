@@ -1,6 +1,7 @@
 #include "daemon/model/teardown.h"
 
 #include "daemon/model/block.h"
+#include "daemon/model/footprint.h"
 #include "daemon/model/hold.h"
 #include "daemon/model/hooks.h"
 #include "daemon/model/lease/free_queue.h"
@@ -29,16 +30,25 @@ void client_end(struct client *client)
 {
     struct attachment *attachment;
 
-    client_log(client, LOG_DEBUG, "ended with %s charged", size_format(client->account.bytes).text);
+    client_log(client, LOG_DEBUG, "ended with %s charged",
+               size_format(client_charged(client)).text);
     STATE_SET(client->kept->ended, true);
     STATE_SET(client->kept->since_ms, now_ms());
     LIST_FOREACH (attachment, &client->attachments, of_client)
         attachment_close(attachment);
-    CHARGES_END(client->charges.presence);
+    client_leave_user(client);
     survey_drop(client);
     credentials_deinit(&client->credentials);
     after_commit(client_release, client);
     client_settle(client);
+}
+
+void client_depart(struct client *client)
+{
+    struct attachment *attachment;
+
+    LIST_FOREACH (attachment, &client->attachments, of_client)
+        spaces_release(attachment);
 }
 
 /* The block at the cursor may be freed or moved between slices. Then the walk starts again. */
@@ -91,8 +101,10 @@ static bool attachment_end(struct chore *chore)
         spaces_release(attachment);
         if (!reclaim_attachment(attachment))
             return false;
-        STATE_SET(attachment->kept->phase, ATTACHMENT_CLOSED);
-        CHARGES_END(attachment->charges.opening);
+        attachment_finish_closing(attachment);
+        hosted_heap_weigh(attachment->hosted, attachment->client->user);
+        /* Decay also finds the pages that the client touched outside any block. */
+        hosted_heap_note_use(attachment->hosted);
     }
     hosted_heap_settle(attachment->hosted);
     if (attachment_is_empty(attachment))
@@ -105,7 +117,7 @@ static bool offers_end_in(struct hosted_heap *hosted)
 {
     struct attachment *attachment;
 
-    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
+    LIST_FOREACH (attachment, &hosted->closed_attachments, of_heap) {
         while (offers_end_any(attachment, NULL)) {
             state_commit();
             if (slice_is_over())
@@ -115,23 +127,68 @@ static bool offers_end_in(struct hosted_heap *hosted)
     return true;
 }
 
+/* Whoever keeps a destroyed heap open pays for all that the others left in it: the present payer if
+ * they are one of those, or else any. */
+static void hosted_heap_bill_keeper(struct hosted_heap *hosted)
+{
+    struct user *keeper = NULL;
+    struct attachment *attachment;
+    struct space *space;
+    struct name *name;
+
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap)
+        if (keeper != hosted->payer)
+            keeper = attachment->client->user;
+    hosted_heap_bill(hosted, keeper);
+    LIST_FOREACH (attachment, &hosted->closed_attachments, of_heap) {
+        account_move(&attachment_owner(attachment)->account, &keeper->account);
+        user_add(keeper, USER_ATTACHMENTS, &attachment->charges.record, COST_RECORD);
+        user_spend(keeper, &attachment->charges.fragments, attachment->charges.fragments.bytes);
+    }
+    LIST_FOREACH (name, &hosted->names, link)
+        user_add(keeper, USER_NAMES, &name->charges.record, COST_RECORD);
+    LIST_FOREACH (space, &hosted->spaces, of_heap) {
+        if (!space_owner(space))
+            space->user = keeper;
+        space_charge(space);
+    }
+}
+
+/* Removes one of the things that a heap which is ending still has. False if it has none. */
+static bool hosted_heap_remove_any(struct hosted_heap *hosted)
+{
+    if (!LIST_EMPTY(&hosted->spaces))
+        space_remove(LIST_FIRST(&hosted->spaces));
+    else if (!LIST_EMPTY(&hosted->names))
+        name_remove(LIST_FIRST(&hosted->names));
+    else
+        return false;
+    return true;
+}
+
 static bool hosted_heap_end(struct chore *chore)
 {
     struct hosted_heap *hosted = CONTAINER_OF(chore, struct hosted_heap, ending);
 
-    if (!hosted_heap_is_due(hosted))
+    if (!hosted_heap_is_due(hosted)) {
+        if (hosted_heap_is_destroyed(hosted))
+            hosted_heap_bill_keeper(hosted);
         return true;
+    }
     hosted_heap_unlink(hosted);
     state_commit();
-    if (!offers_end_in(hosted) || !hosted_heap_empty_contents(hosted))
+    /* Closing a file with gigabytes in it would stall the loop, so it is emptied in slices first.
+     */
+    if (!offers_end_in(hosted) || !hosted_heap_discard_from(hosted, 0))
         return false;
-
-    while (!LIST_EMPTY(&hosted->spaces))
-        space_remove(LIST_FIRST(&hosted->spaces));
-    while (!LIST_EMPTY(&hosted->names))
-        name_remove(LIST_FIRST(&hosted->names));
-    while (!LIST_EMPTY(&hosted->attachments))
-        attachment_remove(LIST_FIRST(&hosted->attachments));
+    while (hosted_heap_remove_any(hosted)) {
+        state_commit();
+        if (slice_is_over())
+            return false;
+    }
+    /* The records still name these as owners, so they go in the same commit as the heap. */
+    while (!LIST_EMPTY(&hosted->closed_attachments))
+        attachment_remove(LIST_FIRST(&hosted->closed_attachments));
     hosted_heap_remove(hosted);
     return true;
 }
@@ -158,20 +215,32 @@ static void sweep_attachment(struct attachment *attachment, Heapd__Swept *swept)
     }
 }
 
-void orphans_sweep(struct hosted_heap *hosted, uint64_t age_ms, Heapd__Swept *swept)
+static bool creator_ended(const struct attachment *attachment, uint64_t age_ms)
+{
+    const struct kept_client *creator = attachment->client->kept;
+
+    return creator->ended && now_ms() - creator->since_ms >= age_ms;
+}
+
+void orphans_sweep(struct hosted_heap *hosted, const Heapd__Sweep *sweep, Heapd__Swept *swept)
 {
     struct attachment *attachment;
 
     leases_drain_heap(hosted);
-    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
-        const struct kept_client *creator = attachment->client->kept;
+    slice_begin();
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap)
+        swept->more |= creator_ended(attachment, sweep->age_ms);
+    LIST_FOREACH (attachment, &hosted->closed_attachments, of_heap) {
+        const struct account *owned = &attachment_owner(attachment)->account;
 
-        if (!creator->ended || now_ms() - creator->since_ms < age_ms)
+        if (swept->more || !creator_ended(attachment, sweep->age_ms))
             continue;
-        if (attachment->kept->phase == ATTACHMENT_CLOSED)
+        if (sweep->dry_run) {
+            swept->blocks += owned->blocks - attachment->published.blocks;
+            swept->bytes += owned->bytes - attachment->published.bytes;
+        } else {
             sweep_attachment(attachment, swept);
-        else
-            swept->more = true;
+        }
     }
 }
 

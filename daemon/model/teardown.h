@@ -8,5 +8,8 @@ void teardown_init(void);
 
 /* Closes the client's heaps and, after the commit, its sockets. */
 void client_end(struct client *client);
-/* Frees some of the orphans whose creators ended at least `age_ms` ago, and counts them. */
-void orphans_sweep(struct hosted_heap *hosted, uint64_t age_ms, Heapd__Swept *swept);
+/* For a client whose process has gone or left, while a forked child may still have its socket and
+ * reach its blocks. Ends its pauses and its ownership of spaces. Commits. */
+void client_depart(struct client *client);
+/* Frees some of the orphans whose creators ended long enough ago, and counts them. */
+void orphans_sweep(struct hosted_heap *hosted, const Heapd__Sweep *sweep, Heapd__Swept *swept);

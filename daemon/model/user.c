@@ -5,12 +5,15 @@
 #include "util/size.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
-#define GRACE (UINT64_C(128) << 20)
+enum {
+    LEAST_ALLOWANCE = 4 << 20,
+    MOST_ALLOWANCE = 128 << 20
+};
 
 struct everyone everyone;
 
@@ -68,6 +71,7 @@ struct user *user_get(uid_t uid)
     struct user *user = malloc(sizeof(*user));
     if (user)
         *user = (struct user){.uid = uid,
+                              .is_privileged = uid == 0 || uid == geteuid(),
                               .account.parent = &everyone.account,
                               .overhead.parent = &everyone.overhead,
                               .cap = config_quotas_for(settings, uid, NULL, 0).user};
@@ -78,53 +82,56 @@ struct user *user_get(uid_t uid)
     }
     for (size_t kind = 0; kind < USER_POSSESSIONS; kind++)
         user->possessions[kind].parent = &user->overhead;
+    user->buffers.parent = &user->overhead;
+    if (!user->is_privileged)
+        store_bundle_leases();
     SLIST_INSERT_HEAD(&everyone.users, user, link);
     return user;
 }
 
-uint64_t accounts_spent(const struct account *account, const struct account *overhead)
+static uint64_t accounts_spent(const struct account *account, const struct account *overhead)
 {
     return account->bytes + account->blocks * COST_BLOCK + overhead->bytes;
 }
 
+uint64_t user_spent(const struct user *user)
+{
+    return accounts_spent(&user->account, &user->overhead) + user->held.bytes;
+}
+
+uint64_t everyone_spent(void)
+{
+    return accounts_spent(&everyone.account, &everyone.overhead);
+}
+
 uint64_t user_room(const struct user *user)
 {
-    return min_u64(
-        room_under(user->cap, accounts_spent(&user->account, &user->overhead)),
-        room_under(settings->total_cap, accounts_spent(&everyone.account, &everyone.overhead)));
+    return min_u64(room_under(user->cap, user_spent(user)),
+                   room_under(settings->total_cap, everyone_spent()));
+}
+
+static uint64_t user_allowance(const struct user *user)
+{
+    return min_u64(max_u64(user->cap / 2, LEAST_ALLOWANCE), MOST_ALLOWANCE);
 }
 
 bool user_may_spend(const struct user *user, uint64_t bytes)
 {
-    uint64_t spent = accounts_spent(&user->account, &user->overhead);
+    uint64_t spent = user_spent(user);
 
-    return room_under(spent + bytes, user->cap) <= GRACE ||
+    return min_u64(room_under(spent + bytes, user->cap), user->overhead.bytes + bytes) <=
+               user_allowance(user) ||
            refuse(HEAPD__ERROR__QUOTA,
                   "the daemon would need %s more for user %u, who has %s in use of a cap of %s",
                   size_format(bytes).text, user->uid, size_format(spent).text,
                   size_format(user->cap).text);
 }
 
-bool user_may_add(const struct user *user, enum possession kind)
+bool user_may_buffer(const struct user *user)
 {
-    const struct config_limits *limits = &settings->limits;
-    const struct {
-        uint64_t limit;
-        const char *name;
-    } kinds[USER_POSSESSIONS] = {
-        [USER_STRANGERS] = {limits->connections, "connections that have not said hello"},
-        [USER_CLIENTS] = {limits->connections, "connections"},
-        [USER_HEAPS] = {limits->heaps, "heaps"},
-        [USER_SPACES] = {limits->spaces, "spaces"},
-        [USER_NAMES] = {limits->names, "names"},
-        [USER_HOLDS] = {limits->holds, "holds"},
-        [USER_WATCHES] = {limits->connections, "watches"},
-        [USER_LEASES] = {limits->connections, "leases"},
-    };
-    uint64_t count = user->possessions[kind].blocks;
-
-    if (count >= kinds[kind].limit)
-        return refuse(HEAPD__ERROR__LIMIT, "user %u has %" PRIu64 " %s, and the limit is %" PRIu64,
-                      user->uid, count, kinds[kind].name, kinds[kind].limit);
-    return user_may_spend(user, COST_RECORD);
+    return user->buffers.bytes <= user_allowance(user) / 2 ||
+           refuse(HEAPD__ERROR__BUSY,
+                  "%s of user %u's requests and replies are waiting in the daemon, which is the "
+                  "limit; let some clients finish sending or reading",
+                  size_format(user->buffers.bytes).text, user->uid);
 }

@@ -11,6 +11,7 @@
 /* What the daemon spends, as it counts toward a user's cap. */
 enum {
     COST_BLOCK = 64,
+    COST_HOLD = 192,
     COST_RECORD = 512,
     COST_CONNECTION = 16 << 10,
     COST_HEAP = 64 << 10,
@@ -19,13 +20,16 @@ enum {
 /* The things of which a user may have only so many. */
 enum possession {
     USER_STRANGERS, /* connections that have not said hello */
+    USER_UNREAD,    /* closed connections whose peers have not taken a descriptor */
     USER_CLIENTS,
     USER_HEAPS,
+    USER_ATTACHMENTS,
     USER_SPACES,
     USER_NAMES,
     USER_HOLDS,
     USER_WATCHES,
     USER_LEASES,
+    USER_RUNS,
     USER_POSSESSIONS
 };
 
@@ -43,8 +47,13 @@ struct user {
     struct account overhead; /* what the daemon spends on them */
     /* Parts of the overhead, whose `blocks` say how many they have. */
     struct account possessions[USER_POSSESSIONS];
-    struct account reserved; /* address space */
-    uint64_t cap;
+    struct account buffers;      /* another part: requests and replies that wait in the daemon */
+    struct account held;         /* blocks that they hold, and do not pay for as owners */
+    struct account waiting;      /* pages that they freed, and that wait for decay */
+    struct account reserved;     /* address space */
+    bool is_privileged;          /* root, or the daemon's own user, who could also just kill it */
+    uint64_t cap;                /* the most generous among their live clients */
+    LIST_HEAD(, client) clients; /* the live ones */
     struct log_limit log_limit;
     uint32_t listed; /* its place in the listing that is being built */
     SLIST_ENTRY(user) link;
@@ -62,15 +71,16 @@ bool credentials_have_group(const struct credentials *credentials, gid_t gid);
 
 /* Users last as long as the daemon. NULL after a refusal. */
 struct user *user_get(uid_t uid);
-/* All that counts toward a cap. */
-uint64_t accounts_spent(const struct account *account, const struct account *overhead);
+/* All that counts toward the user's cap, and toward the daemon's. */
+uint64_t user_spent(const struct user *user);
+uint64_t everyone_spent(void);
 /* Bytes that the user may still allocate, under their cap and the daemon's. */
 uint64_t user_room(const struct user *user);
-/* Whether the daemon may spend this much more on the user. It may go a little over the cap, so that
- * a user who is at it can still connect, look and free. */
+/* Whether the daemon may spend this much more on the user. It has an allowance beyond the cap, so
+ * that a user who is at the cap or over it can still look and free. */
 bool user_may_spend(const struct user *user, uint64_t bytes);
-/* Whether the user may have one more of these. */
-bool user_may_add(const struct user *user, enum possession kind);
+/* Whether the daemon may keep a long request or reply waiting for the user. */
+bool user_may_buffer(const struct user *user);
 
 /* Counts one more of these, on which the daemon spends `cost`. */
 static inline void user_add(struct user *user, enum possession kind, struct charge *charge,

@@ -1,6 +1,8 @@
 /* Requests about the client itself. */
 #include "daemon/requests/table.h"
 
+#include "daemon/model/teardown.h"
+
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -23,9 +25,9 @@ bool handle_status(struct request *request)
     status->refusals = request_totals.refusals;
     status->quota = client->quota;
     status->max_quota = client->max_quota;
-    status->charged = client->account.bytes;
+    status->charged = client_charged(client);
     status->user_cap = client->user->cap;
-    status->user_charged = accounts_spent(&client->user->account, &client->user->overhead);
+    status->user_charged = user_spent(client->user);
     status->total_cap = settings->total_cap;
     status->max_connections = settings->limits.connections;
     status->max_heaps = settings->limits.heaps;
@@ -37,6 +39,7 @@ bool handle_status(struct request *request)
     status->max_batch = MAX_BATCH;
     status->max_transfer = MAX_TRANSFER;
     status->max_pipeline = MAX_PIPELINE;
+    status->leases_off = leases_are_off;
     status->decay_ms = settings->decay_ms;
     return true;
 }
@@ -53,4 +56,10 @@ bool handle_sync(struct request *request)
                   kept->deferred_ref,
                   error == HEAPD__ERROR__STALE ? "its block had been freed already"
                                                : "the daemon's log has the details");
+}
+
+bool handle_leave(struct request *request)
+{
+    client_depart(request->client);
+    return true;
 }

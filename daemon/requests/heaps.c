@@ -3,8 +3,11 @@
 
 #include "daemon/base/text.h"
 #include "daemon/model/decay.h"
+#include "daemon/model/name.h"
 #include "daemon/model/quota.h"
 #include "daemon/model/teardown.h"
+
+#include <sys/stat.h>
 
 static bool hosted_heap_may_open(const struct hosted_heap *hosted, const struct client *client,
                                  const Heapd__Open *open)
@@ -27,8 +30,10 @@ static struct hosted_heap *hosted_heap_create(const struct client *client, uid_t
         return NULL;
     }
 
+    /* No heap is made for an attachment that cannot be. */
     struct user *user = user_get(uid);
-    if (!user || !hosted_heap_admissible(user, open) || !quota_admit_user(user, COST_HEAP))
+    if (!user || !user_may_add(client->user, USER_ATTACHMENTS) ||
+        !hosted_heap_admissible(user, open) || !quota_admit_user(user, COST_HEAP))
         return NULL;
     return hosted_heap_new(user, client->credentials.groups[0], name, open);
 }
@@ -40,9 +45,7 @@ bool handle_open(struct request *request)
     uid_t uid = open->has_uid ? open->uid : client->user->uid;
     char name[NAME_SIZE];
 
-    /* Checked first, so that no heap is made for an attachment that cannot be. */
-    if (!user_may_spend(client->user, COST_HEAP + COST_RECORD) ||
-        !text_accept_path(name, open->name, "a heap's name"))
+    if (!text_accept_path(name, open->name, "a heap's name"))
         return false;
 
     struct hosted_heap *hosted = hosted_heap_find(client, uid, name);
@@ -74,9 +77,10 @@ bool handle_close(struct request *request)
 bool handle_map_heap(struct request *request)
 {
     const struct attachment *attachment = request->attachment;
+    const struct kept_file *contents = &attachment->hosted->contents;
 
-    return answer_descriptor(
-        request, kept_file_share(&attachment->hosted->contents, attachment->kept->read_only));
+    return (request->message.map_heap->may_be_short || kept_file_grow(contents, contents->size)) &&
+           answer_descriptor(request, kept_file_share(contents, attachment->kept->read_only));
 }
 
 static struct hosted_heap *hosted_heap_find_to_rule(const struct client *client,
@@ -112,29 +116,43 @@ bool handle_destroy(struct request *request)
     return true;
 }
 
+/* Whether anyone may read the heap after the change who could not before. */
+static bool access_widens(const struct kept_heap *before, uint32_t mode, uint32_t gid)
+{
+    uint32_t readers = mode & (S_IRGRP | S_IROTH);
+
+    return readers & ~before->mode || (gid != before->gid && readers);
+}
+
 bool handle_set_access(struct request *request)
 {
     const Heapd__SetAccess *change = request->message.set_access;
-    const struct client *client = request->client;
+    struct client *client = request->client;
     struct hosted_heap *hosted =
         hosted_heap_find_to_rule(client, change->name, change->has_uid, change->uid);
 
     if (!hosted)
         return false;
-    switch (change->change_case) {
-    case HEAPD__SET_ACCESS__CHANGE_MODE:
-        if (!mode_is_valid(change->mode))
-            return false;
-        STATE_SET(hosted->kept->mode, change->mode);
-        return true;
-    case HEAPD__SET_ACCESS__CHANGE_GID:
-        if (!client_is_root(client) && !credentials_have_group(&client->credentials, change->gid))
-            return refuse(HEAPD__ERROR__DENIED, "you are not in group %u", change->gid);
-        STATE_SET(hosted->kept->gid, change->gid);
-        return true;
-    default:
+    if (change->change_case == HEAPD__SET_ACCESS__CHANGE__NOT_SET)
         return refuse(HEAPD__ERROR__INVALID, "set_access needs a mode or a group");
+
+    bool sets_mode = change->change_case == HEAPD__SET_ACCESS__CHANGE_MODE;
+    uint32_t mode = sets_mode ? change->mode : hosted->kept->mode;
+    uint32_t gid = sets_mode ? hosted->kept->gid : change->gid;
+    if (!mode_is_valid(mode))
+        return false;
+    if (!sets_mode && !client_is_root(client) && !credentials_have_group(&client->credentials, gid))
+        return refuse(HEAPD__ERROR__DENIED, "you are not in group %u", gid);
+
+    if (!request->was_postponed)
+        client->scrub = (struct scrub){0};
+    request->is_postponed =
+        access_widens(hosted->kept, mode, gid) && !hosted_heap_scrub(hosted, &client->scrub);
+    if (!request->is_postponed) {
+        STATE_SET(hosted->kept->mode, mode);
+        STATE_SET(hosted->kept->gid, gid);
     }
+    return true;
 }
 
 bool handle_trim(struct request *request)
@@ -145,7 +163,15 @@ bool handle_trim(struct request *request)
 
 bool handle_sweep(struct request *request)
 {
-    orphans_sweep(request->attachment->hosted, request->message.sweep->age_ms,
-                  &request->answer.swept);
+    const Heapd__Sweep *sweep = request->message.sweep;
+    struct hosted_heap *hosted = request->attachment->hosted;
+
+    if (!LIST_EMPTY(&hosted->names) && !sweep->force && !sweep->dry_run)
+        return refuse(
+            HEAPD__ERROR__PUBLISHED,
+            "heap \"%s\" has names, such as \"%s\", whose blocks may link to its orphans; "
+            "force the sweep if they do not",
+            hosted->kept->name, LIST_FIRST(&hosted->names)->kept->text);
+    orphans_sweep(hosted, sweep, &request->answer.swept);
     return true;
 }

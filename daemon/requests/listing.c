@@ -51,9 +51,9 @@ static void listing_add_user(struct listing *listing, struct user *user)
     info->uid = user->uid;
     info->clients = (uint32_t)user->possessions[USER_CLIENTS].blocks;
     info->cap = user->cap;
-    info->overhead = accounts_spent(&user->account, &user->overhead) - user->account.bytes;
+    info->overhead = user_spent(user) - user->account.bytes - user->held.bytes;
     info->usage = usage_new();
-    info->usage->charged = user->account.bytes;
+    info->usage->charged = user->account.bytes + user->held.bytes;
     info->usage->blocks = user->account.blocks;
     user->listed = (uint32_t)listing->message->n_users;
     listing->message->users[listing->message->n_users++] = info;
@@ -66,9 +66,9 @@ static void listing_add_client(struct listing *listing, const struct client *cli
     Heapd__Usage usage = HEAPD__USAGE__INIT;
     const struct attachment *attachment;
 
-    LIST_FOREACH (attachment, &client->attachments, of_client)
+    attachments_for_each (attachment, client, of_client)
         usage_add(&usage, attachment);
-    usage.charged = client->account.bytes;
+    usage.charged = client_charged(client);
     total->held += usage.held;
     total->orphaned += usage.orphaned;
     if (listing->message->n_clients == MAX_LISTED)
@@ -116,18 +116,19 @@ static void listing_add_heap(struct listing *listing, const struct hosted_heap *
     info->persistent = kept->lifetime == LIFETIME_PERSISTENT;
     info->debug = hosted->heap.header->debug != 0;
     info->clients = (uint32_t)hosted->openers.blocks;
-    info->name = kept->name;
+    info->destroyed = hosted_heap_is_destroyed(hosted);
+    info->name = info->destroyed ? kept->former_name : kept->name;
     info->reserved = hosted->contents.size;
     info->committed = hosted->heap.header->committed;
     info->resident = kept_file_resident(&hosted->contents);
     info->usage = usage_new();
     info->usage->charged = hosted->unowned_guests.bytes;
-    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
+    attachments_for_each (attachment, hosted, of_heap) {
         usage_add(info->usage, attachment);
         listing_add_attachment(listing, attachment);
     }
-    if (listing_shows_user(listing, hosted->user))
-        listing->message->users[hosted->user->listed]->resident += info->resident;
+    if (listing_shows_user(listing, hosted->payer))
+        listing->message->users[hosted->payer->listed]->resident += info->resident;
     listing->message->heaps[listing->message->n_heaps++] = info;
 }
 
@@ -159,7 +160,8 @@ static void listing_fill(struct listing *listing)
             if (client->kept->ended == ended && listing_shows_user(listing, client->user))
                 listing_add_client(listing, client);
     table_for_each (hosted, &hosted_heaps)
-        if (hosted->kept->name[0] && message->n_heaps < MAX_LISTED &&
+        if ((hosted->kept->name[0] || (hosted->kept->former_name[0] && hosted->openers.blocks)) &&
+            message->n_heaps < MAX_LISTED &&
             (listing->sees_all || hosted_heap_is_visible(hosted, listing->caller)))
             listing_add_heap(listing, hosted);
 }

@@ -1,5 +1,6 @@
 #include "daemon/requests/request.h"
 
+#include "daemon/model/footprint.h"
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/requests/table.h"
 #include "util/size.h"
@@ -65,6 +66,7 @@ bool request_decode(struct request *request, struct client *client, ProtobufCBin
     request->client = client;
     request->message = (Heapd__Request)HEAPD__REQUEST__INIT;
     request->type = NULL;
+    request->attachment = NULL;
     request->descriptor = -1;
     request->is_repeat = request->is_postponed = request->is_empty = false;
 
@@ -146,10 +148,17 @@ void refusal_put(struct buffer *output, uint64_t id)
 
 static bool request_put_answer(struct request *request, struct buffer *output)
 {
-    return reply_put(output, request->message.id,
-                     request->is_empty ? HEAPD__REPLY__BODY__NOT_SET : request->type->answer_case,
-                     &request->answer.base) ||
-           refuse_errno("build the reply");
+    size_t before = buffer_length(output);
+
+    if (!reply_put(output, request->message.id,
+                   request->is_empty ? HEAPD__REPLY__BODY__NOT_SET : request->type->answer_case,
+                   &request->answer.base))
+        return refuse_errno("build the reply");
+    /* A reply this long belongs to a request that changed nothing, so it can still be refused. */
+    if (buffer_length(output) - before <= SHORT_ENVELOPE || user_may_buffer(request->client->user))
+        return true;
+    output->end = output->start + before;
+    return false;
 }
 
 static void request_put_refusal(struct request *request, struct buffer *output)
@@ -194,6 +203,8 @@ void request_finish(struct request *request, bool succeeded, struct buffer *outp
                            buffer_length(output) - before);
     }
     state_commit();
+    if (request->attachment)
+        hosted_heap_weigh(request->attachment->hosted, request->client->user);
     if (answered.used > WARM_ANSWER_MEMORY)
         madvise(answered.data, answered.used, MADV_DONTNEED);
     answered.used = 0;

@@ -8,6 +8,11 @@
 
 #include "daemon/model/space/space.h"
 
+/* Requests and replies up to this size are served however many bytes of the user's are waiting. */
+enum {
+    SHORT_ENVELOPE = 80 << 10
+};
+
 struct request {
     struct client *client; /* NULL before the hello */
     Heapd__Request message;

@@ -12,6 +12,7 @@ static const struct request_type request_types[] = {
     [ON(HELLO)] = {handle_status, ON_NOTHING, LOOKS, GIVES(STATUS, status)},
     [ON(STATUS)] = {handle_status, ON_NOTHING, LOOKS, GIVES(STATUS, status)},
     [ON(SYNC)] = {handle_sync, ON_NOTHING, CHANGES, EMPTY},
+    [ON(LEAVE)] = {handle_leave, ON_NOTHING, CHANGES, EMPTY},
     [ON(LIST)] = {handle_list, ON_NOTHING, LOOKS, GIVES(LISTING, listing)},
 
     [ON(OPEN)] = {handle_open, ON_NOTHING, CHANGES, GIVES(OPENED, opened)},

@@ -31,7 +31,7 @@ struct request_type {
 const struct request_type *request_type_of(Heapd__Request__BodyCase kind);
 
 /* clients.c */
-request_fn handle_status, handle_sync;
+request_fn handle_status, handle_sync, handle_leave;
 /* heaps.c */
 request_fn handle_open, handle_close, handle_destroy, handle_set_access, handle_map_heap,
     handle_trim, handle_sweep;

@@ -14,7 +14,61 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+enum {
+    UNREAD_CHECK_MS = 1000
+};
+
+/* A descriptor counts against the daemon's limit until the peer reads it or closes its socket. So
+ * the socket of a closed connection is kept until then, and its user goes on paying. */
+struct unread {
+    int socket;
+    struct charge charges;
+    LIST_ENTRY(unread) link;
+};
+
+static LIST_HEAD(, unread) unreads;
+static uv_timer_t unread_timer;
 static struct refusal standing_refusal;
+
+static bool socket_has_unread(int socket)
+{
+    int unread = 0;
+
+    /* An empty queue can still show one byte of the kernel's own accounting. */
+    return ioctl(socket, SIOCOUTQ, &unread) < 0 || unread > 1;
+}
+
+static void on_unread_check(uv_timer_t *timer)
+{
+    for (struct unread *unread = LIST_FIRST(&unreads), *next; unread; unread = next) {
+        next = LIST_NEXT(unread, link);
+        if (socket_has_unread(unread->socket))
+            continue;
+        LIST_REMOVE(unread, link);
+        CHARGES_END(unread->charges);
+        close(unread->socket);
+        free(unread);
+    }
+    if (LIST_EMPTY(&unreads))
+        uv_timer_stop(timer);
+}
+
+static void socket_close_when_read(const struct connection *connection)
+{
+    struct unread *unread = connection->sent_descriptor && socket_has_unread(connection->socket)
+                                ? calloc(1, sizeof(*unread))
+                                : NULL;
+
+    if (!unread) {
+        close(connection->socket);
+        return;
+    }
+    unread->socket = connection->socket;
+    user_add(connection->user, USER_UNREAD, &unread->charges, COST_CONNECTION);
+    if (LIST_EMPTY(&unreads))
+        uv_timer_start(&unread_timer, on_unread_check, UNREAD_CHECK_MS, UNREAD_CHECK_MS);
+    LIST_INSERT_HEAD(&unreads, unread, link);
+}
 
 static void on_handle_closed(uv_handle_t *handle)
 {
@@ -24,10 +78,13 @@ static void on_handle_closed(uv_handle_t *handle)
         free(connection);
 }
 
-static void handle_close_with(uv_poll_t *poll, int descriptor)
+static void connection_forget_process(struct connection *connection)
 {
-    uv_close((uv_handle_t *)poll, on_handle_closed);
-    close(descriptor);
+    if (connection->process < 0)
+        return;
+    uv_close((uv_handle_t *)&connection->process_poll, on_handle_closed);
+    close(connection->process);
+    connection->process = -1;
 }
 
 static void connection_close(struct connection *connection)
@@ -41,9 +98,9 @@ static void connection_close(struct connection *connection)
         close(connection->descriptor);
     /* The store may hold the socket for a moment longer. */
     shutdown(connection->socket, SHUT_RDWR);
-    handle_close_with(&connection->socket_poll, connection->socket);
-    if (connection->process >= 0)
-        handle_close_with(&connection->process_poll, connection->process);
+    uv_close((uv_handle_t *)&connection->socket_poll, on_handle_closed);
+    socket_close_when_read(connection);
+    connection_forget_process(connection);
 }
 
 /* Closes a connection whose client has no more use for it. NULL is fine. */
@@ -79,11 +136,17 @@ void connection_lose(struct connection *connection)
     chores_begin_new();
 }
 
+/* Usually the socket has closed too, which ends the client. If not, a child has it. */
 static void on_process_end(uv_poll_t *poll, int status, int events)
 {
+    struct connection *connection = poll->data;
+
     (void)status;
     (void)events;
-    connection_lose(poll->data);
+    connection_forget_process(connection);
+    if (connection->client)
+        client_depart(connection->client);
+    chores_begin_new();
 }
 
 void connection_poll(struct connection *connection, int events)
@@ -110,14 +173,14 @@ static bool poll_init(struct connection *connection, uv_poll_t *poll, int descri
 /* A peer in another pid namespace has no pid here, and then its socket alone must tell. */
 static bool connection_watch_process(struct connection *connection, pid_t pid)
 {
-    if (pid == 0)
+    if (pid == 0 || connection->process >= 0)
         return true;
 
     int process = pidfd_open(pid, 0);
-    if (process < 0)
-        return errno == ESRCH || errno == EINVAL || errno == ENOENT
-                   ? refuse(HEAPD__ERROR__GONE, "the process that connected has ended")
-                   : refuse_errno("watch the client's process");
+    if (process < 0) {
+        connection->process_has_ended = errno == ESRCH || errno == EINVAL || errno == ENOENT;
+        return connection->process_has_ended || refuse_errno("watch the client's process");
+    }
     if (!poll_init(connection, &connection->process_poll, process)) {
         close(process);
         return false;
@@ -176,12 +239,21 @@ void connection_turn_away(int socket, struct user *user, pid_t pid)
     close(socket);
 }
 
+/* Each client's share of the descriptors includes one for resuming, so that it always can. */
+static bool user_may_connect(const struct user *user)
+{
+    const struct account *has = user->possessions;
+
+    return has[USER_STRANGERS].blocks + has[USER_UNREAD].blocks < has[USER_CLIENTS].blocks ||
+           user_may_add(user, USER_STRANGERS);
+}
+
 void connection_accept(int socket)
 {
     struct credentials peer = {0};
     struct user *user = credentials_init(&peer, socket) ? user_get(peer.uid) : NULL;
-    bool admitted = user && user_may_add(user, USER_STRANGERS);
-    struct connection *connection = admitted ? connection_new(socket, user) : NULL;
+    struct connection *connection =
+        user && user_may_connect(user) ? connection_new(socket, user) : NULL;
 
     if (!connection) {
         connection_turn_away(socket, user, peer.pid);
@@ -190,12 +262,6 @@ void connection_accept(int socket)
     }
     connection->credentials = peer;
     user_add(user, USER_STRANGERS, &connection->charges.anonymity, 0);
-    if (!connection_watch_process(connection, peer.pid)) {
-        connection_log_refusal(connection,
-                               refusal.error == HEAPD__ERROR__GONE ? LOG_DEBUG : LOG_ERR);
-        socket_send_refusal(socket);
-        connection_release(connection);
-    }
 }
 
 static bool connection_restore(struct client *client)
@@ -206,17 +272,14 @@ static bool connection_restore(struct client *client)
         return false;
     connection->client = client;
     client->lifeline = connection;
-    if (connection_watch_process(connection, client->credentials.pid))
-        return true;
-    /* The process died in the gap. Recovery ends its client once all is in place. */
-    connection->closing = true;
-    return refusal.error == HEAPD__ERROR__GONE;
+    return connection_watch_process(connection, client->credentials.pid);
 }
 
 bool connections_restore(void)
 {
     struct client *client;
 
+    uv_timer_init(uv_default_loop(), &unread_timer);
     hooks.hang_up = client_hang_up;
     table_for_each (client, &clients)
         if (client->socket >= 0 && !connection_restore(client))
@@ -232,6 +295,10 @@ void connections_refuse_all(void)
 void connection_mute(struct connection *connection)
 {
     connection->muted = true;
+    CHARGES_END(connection->charges.buffers);
+    if (connection->descriptor >= 0)
+        close(connection->descriptor);
+    connection->descriptor = -1;
     turn_forget(connection);
     buffer_deinit(&connection->input);
     buffer_deinit(&connection->output);
@@ -240,17 +307,15 @@ void connection_mute(struct connection *connection)
 }
 
 /* Descriptors in flight count against the daemon's limit, so a peer may not let them pile up. */
-static bool connection_attach(struct connection *connection, int descriptor)
+static bool connection_attach(struct connection *connection, const struct request *request)
 {
-    int unread = 0;
-
-    if (connection->sent_descriptor &&
-        (ioctl(connection->socket, SIOCOUTQ, &unread) < 0 || unread > 1)) {
-        close(descriptor);
+    if (connection->sent_descriptor && socket_has_unread(connection->socket)) {
+        close(request->descriptor);
         return refuse(HEAPD__ERROR__BUSY,
                       "read every earlier reply before asking for a descriptor");
     }
-    connection->descriptor = descriptor;
+    connection->descriptor = request->descriptor;
+    connection->descriptor_id = request->message.id;
     connection->sent_descriptor = true;
     return true;
 }
@@ -261,6 +326,8 @@ static bool connection_greet(struct connection *connection, const Heapd__Hello *
     if (hello->protocol != PROTOCOL_VERSION)
         return refuse(HEAPD__ERROR__VERSION, "the client speaks protocol %u, and the daemon %d",
                       hello->protocol, PROTOCOL_VERSION);
+    if (!hello->token.len && !connection_watch_process(connection, connection->credentials.pid))
+        return false;
 
     struct client *client =
         hello->token.len
@@ -293,7 +360,7 @@ static bool connection_dispatch(struct connection *connection, struct request *r
     request->client = connection->client;
     request->is_resumed = !is_hello && connection == connection->client->resumed;
     return request_dispatch(request) &&
-           (request->descriptor < 0 || connection_attach(connection, request->descriptor));
+           (request->descriptor < 0 || connection_attach(connection, request));
 }
 
 void connection_serve(struct connection *connection, ProtobufCBinaryData envelope,
@@ -311,7 +378,9 @@ void connection_serve(struct connection *connection, ProtobufCBinaryData envelop
                          connection_dispatch(connection, &request);
         if (!request.client)
             connection_log_refusal(connection, refusal_priority());
+        size_t before = buffer_length(output);
         request_finish(&request, succeeded, output);
+        connection->descriptor_reply_size = buffer_length(output) - before;
         connection->postponed = request.is_postponed;
     } else if (connection->client) {
         leases_wake(connection->client);

@@ -1,4 +1,4 @@
-/* A socket to a client, from its hello to its end. The client's process is watched too, because a
+/* A socket to a client, from its hello to its end. A lifeline's process is watched too, because a
  * child may keep the socket open. */
 #pragma once
 
@@ -15,9 +15,13 @@ struct connection {
     struct user *user;
     struct client *client;
 
-    struct buffer input, output; /* what a turn left over; usually nothing */
-    int descriptor;              /* to go with the output, or -1 */
+    struct buffer input, output;  /* what a turn left over; usually nothing */
+    int descriptor;               /* to go with the output, or -1 */
+    uint64_t descriptor_id;       /* of the reply that it belongs to, which is the last there, */
+    size_t descriptor_reply_size; /* and has this many bytes */
     bool sent_descriptor;
+    size_t to_skip; /* bytes of a request that was refused before it had all arrived */
+    bool process_has_ended;
 
     bool muted; /* only a lifeline now: any bytes on it are a wake-up call */
     bool closing;

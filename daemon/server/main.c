@@ -1,9 +1,9 @@
 /* heapd's command line, signals and duties to the service manager. */
+#include "daemon/base/config_value.h"
 #include "daemon/base/log.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/service.h"
 #include "daemon/server/supervisor.h"
-#include "util/size.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -50,8 +50,8 @@ static uint64_t quota_parse(const char *option, const char *text)
 {
     uint64_t size = 0;
 
-    if (!size_parse(text, &size) || size == 0) {
-        log_line(LOG_ERR, "%s needs a size above zero, such as 64M", option);
+    if (!value_memory.parse(text, &size)) {
+        log_line(LOG_ERR, "%s needs %s", option, value_memory.expected);
         exit(EXIT_USAGE);
     }
     return size;
@@ -167,6 +167,7 @@ static void signals_start(uv_loop_t *loop)
     uint64_t watchdog_us = 0;
 
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++) {
         uv_signal_init(loop, &handles[i]);
         uv_signal_start(&handles[i], signals[i] == SIGHUP ? on_reload : on_stop, signals[i]);

@@ -3,6 +3,7 @@
 #include "daemon/server/service.h"
 
 #include "daemon/model/decay.h"
+#include "daemon/model/footprint.h"
 #include "daemon/model/hold.h"
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/model/lease/recall.h"
@@ -11,10 +12,15 @@
 #include "daemon/model/teardown.h"
 #include "daemon/requests/request.h"
 #include "daemon/server/turn.h"
+#include "daemon/state/salvage.h"
 
+#include <errno.h>
+#include <linux/membarrier.h>
 #include <locale.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 static bool is_stranded;
 
@@ -46,6 +52,7 @@ static void service_strand(void)
 
 static bool model_restore(void)
 {
+    state_salvage();
     return clients_restore() && connections_restore() && table_open(&hosted_heaps) &&
            attachments_restore() && hosted_heaps_restore() && spaces_restore() &&
            leases_restore() && holds_restore() && names_restore();
@@ -72,6 +79,10 @@ bool service_init(const struct config *config)
     if (!model_restore())
         return false;
     service_configure(config);
+    leases_are_off = syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) != 0;
+    if (leases_are_off)
+        log_line(LOG_WARNING, "leases are off, so every block comes by request: membarrier: %s",
+                 strerror(errno));
     if (restored)
         log_line(LOG_INFO, "took over the kept state");
     return true;
@@ -94,12 +105,14 @@ static void client_recover(struct client *client)
 {
     if (client->kept->ended) {
         client_settle(client);
-    } else if (!client->lifeline || client->lifeline->closing) {
+    } else if (!client->lifeline) {
         client_end(client);
         state_commit();
     } else {
         connection_mute(client->lifeline);
         leases_wake(client);
+        if (client->lifeline->process_has_ended)
+            client_depart(client);
     }
 }
 
@@ -120,6 +133,7 @@ static void recovery_finish(void)
     table_for_each (hosted, &hosted_heaps) {
         hosted_heap_settle(hosted);
         hosted_heap_note_use(hosted);
+        hosted_heap_weigh(hosted, hosted->user);
     }
 }
 

@@ -99,12 +99,23 @@ static bool would_block(void)
 
 /* Each of these returns false if the connection is lost. */
 
+/* The kernel takes no more descriptors from the daemon's user, so the reply becomes a refusal. */
+static void descriptor_withdraw(struct connection *connection, struct buffer *output)
+{
+    refuse_errno("send a descriptor");
+    output->end -= connection->descriptor_reply_size;
+    refusal_put(output, connection->descriptor_id);
+}
+
 static bool turn_write(struct connection *connection, struct buffer *output)
 {
     if (buffer_length(output) == 0)
         return true;
-    if (buffer_send(output, connection->socket, connection->descriptor, MSG_DONTWAIT) < 0)
-        return would_block();
+    if (buffer_send(output, connection->socket, connection->descriptor, MSG_DONTWAIT) < 0) {
+        if (errno != ETOOMANYREFS)
+            return would_block();
+        descriptor_withdraw(connection, output);
+    }
     if (connection->descriptor >= 0)
         close(connection->descriptor);
     connection->descriptor = -1;
@@ -117,7 +128,32 @@ static bool turn_read(struct connection *connection, struct buffer *input)
         return true;
 
     ssize_t received = buffer_receive(input, connection->socket, NULL, MSG_DONTWAIT);
+    size_t skipped = min_u64(connection->to_skip, buffer_length(input));
+
+    input->start += skipped;
+    connection->to_skip -= skipped;
     return received > 0 || (received < 0 && would_block());
+}
+
+/* Refuses a long request that has begun to arrive, if too many of the user's bytes are waiting. */
+static void turn_admit_partial(struct connection *connection, struct buffer *input)
+{
+    size_t size = envelope_size(input);
+    struct request request;
+
+    if (size <= SHORT_ENVELOPE || buffer_length(input) < READ_SIZE / 2 ||
+        user_may_buffer(connection->user))
+        return;
+
+    /* Decoding fails, but only after it has read the id. */
+    struct refusal reason = refusal;
+    request_decode(&request, NULL,
+                   (ProtobufCBinaryData){buffer_length(input) - ENVELOPE_PREFIX,
+                                         input->data + input->start + ENVELOPE_PREFIX});
+    refusal = reason;
+    refusal_put(&shared_output, request.message.id);
+    connection->to_skip = size - buffer_length(input);
+    input->start = input->end;
 }
 
 static bool turn_serve(struct connection *connection, struct buffer *input, uint64_t start_ms)
@@ -135,6 +171,8 @@ static bool turn_serve(struct connection *connection, struct buffer *input, uint
             shared_output.end > OUTPUT_HIGH || now_ms() - start_ms >= TURN_MS)
             break;
     }
+    if (status == ENVELOPE_PARTIAL)
+        turn_admit_partial(connection, input);
     if (status != ENVELOPE_TOO_LARGE)
         return !connection->closing;
     refuse(HEAPD__ERROR__LIMIT, "a frame is larger than the limit of %d bytes", MAX_REQUEST);
@@ -157,12 +195,11 @@ static bool turn_keep_rest(struct connection *connection)
 {
     bool kept_input = buffer_keep_rest(&connection->input, &shared_input);
     bool kept_output = buffer_keep_rest(&connection->output, &shared_output);
-    size_t spent = connection->input.capacity + connection->output.capacity;
-    bool grew = spent > connection->charges.buffers.bytes;
 
-    user_spend(connection->user, &connection->charges.buffers, spent);
+    charge_set(&connection->charges.buffers, &connection->user->buffers,
+               connection->input.capacity + connection->output.capacity, 0);
     if (kept_input && kept_output)
-        return !grew || user_may_spend(connection->user, 0);
+        return true;
     /* The stream has lost bytes. A client that can resume sends its request again. */
     if (!connection->client || !connection->client->kept->resumable)
         return false;
@@ -202,8 +239,9 @@ static bool turn_exchange(struct connection *connection, bool readable, uint64_t
     return turn_keep_rest(connection) && alive;
 }
 
-/* Slow turns line up one behind the other, so that together they get half of the loop. */
-static void turn_account(struct connection *connection, uint64_t start_ms)
+/* Slow turns line up one behind the other, so that together they get half of the loop. The coarse
+ * clock may move 10 ms in the shortest turn, so their length is taken from the exact one. */
+static void turn_account(struct connection *connection, uint64_t start_ms, uint64_t length_ms)
 {
     uint64_t now = now_ms();
 
@@ -211,8 +249,8 @@ static void turn_account(struct connection *connection, uint64_t start_ms)
         other_ms = latest_ms;
     latest = connection;
     latest_ms = now;
-    if (now - start_ms >= SLOW_TURN_MS && start_ms - other_ms < COMPANY_MS) {
-        rest_until_ms = max_u64(rest_until_ms + now - start_ms, now) + now - start_ms;
+    if (length_ms >= SLOW_TURN_MS && start_ms - other_ms < COMPANY_MS) {
+        rest_until_ms = max_u64(rest_until_ms + length_ms, now) + length_ms;
         connection->not_before_ms = rest_until_ms;
     }
 }
@@ -220,12 +258,13 @@ static void turn_account(struct connection *connection, uint64_t start_ms)
 static void turn_take(struct connection *connection, bool readable)
 {
     uint64_t start_ms = now_ms();
+    uint64_t start_ns = clock_now();
 
     serving = connection;
     bool alive = turn_exchange(connection, readable, start_ms);
     serving = NULL;
     has_served = true;
-    turn_account(connection, start_ms);
+    turn_account(connection, start_ms, (clock_now() - start_ns) / NS_PER_MS);
 
     if (!alive)
         connection_lose(connection);

@@ -11,7 +11,7 @@
 #include "proto/space_page.h"
 
 enum {
-    STATE_VERSION = 1,
+    STATE_VERSION = 2,
     KEPT_REPLY_SIZE = 16 << 10,
 };
 
@@ -27,11 +27,18 @@ enum table_number {
     TABLE_NUMBERS = 16,
 };
 
-struct state_header {
+/* The start of the state file, in every version. */
+struct state_stamp {
     char magic[8];
     uint32_t version;
+    uint32_t body_mib; /* where the rest starts, with a state_header */
+};
+
+struct state_header {
     uint32_t serials[TABLE_NUMBERS];   /* not journalled, so that none is used twice */
     uint32_t used_rows[TABLE_NUMBERS]; /* the highest index ever used; not journalled */
+    uint32_t rows[TABLE_NUMBERS];      /* that each table has room for */
+    uint64_t replies_offset;           /* in the file */
     struct config config;
 };
 
@@ -61,8 +68,9 @@ struct kept_heap {
     uint32_t serial; /* the id that clients see */
     uint32_t uid, gid, mode;
     uint32_t lifetime;
-    uint64_t leased_allocs; /* by leases that have ended */
-    char name[NAME_SIZE];   /* empty once it is destroyed */
+    uint64_t leased_allocs;      /* by leases that have ended */
+    char name[NAME_SIZE];        /* empty once it is destroyed */
+    char former_name[NAME_SIZE]; /* for listings, once it is destroyed */
 };
 
 enum attachment_phase {
@@ -113,6 +121,20 @@ struct kept_space {
     uint32_t owner; /* an attachment, or 0 */
 };
 
+/* The size of each table's rows, and how many a new state has room for. An ended client stays only
+ * while it has an attachment, so there is always a row for a client that wants to connect. */
+static const struct table_shape {
+    uint32_t row_size, rows;
+} table_shapes[TABLE_NUMBERS] = {
+    [TABLE_CLIENTS] = {sizeof(struct kept_client), (1 << 20) + (1 << 17)},
+    [TABLE_HEAPS] = {sizeof(struct kept_heap), 1 << 15},
+    [TABLE_ATTACHMENTS] = {sizeof(struct kept_attachment), 1 << 20},
+    [TABLE_RUNS] = {sizeof(struct kept_run), 1 << 22},
+    [TABLE_HOLDS] = {sizeof(struct kept_hold), 1 << 22},
+    [TABLE_NAMES] = {sizeof(struct kept_name), 1 << 20},
+    [TABLE_SPACES] = {sizeof(struct kept_space), 1 << 15},
+};
+
 /* PIN fixes a struct's size, and AT the offset of one of its fields. If one of these fails, older
  * state no longer fits: raise STATE_VERSION, and add a migration. Running programs keep their old
  * library, so the lease's page and the space's can only be added to. */
@@ -126,10 +148,12 @@ struct kept_space {
 #define AT(field, offset) static_assert(offsetof(pinned, field) == (offset), #field " has moved");
 
 // clang-format off
-static_assert(STATE_VERSION == 1, "the layouts below are those of this version");
-PIN(state_header, 8448, AT(version, 8) AT(serials, 12) AT(used_rows, 76) AT(config, 144))
-PIN(config, 8304, AT(limits, 24) AT(total_cap, 72) AT(decay_ms, 80) AT(poll_us, 88)
-    AT(log_level, 96) AT(monitor_gid, 100) AT(rule_count, 104) AT(rules, 112))
+static_assert(STATE_VERSION == 2, "the layouts below are those of this version");
+PIN(state_stamp, 16, AT(version, 8) AT(body_mib, 12))
+PIN(state_header, 8512, AT(used_rows, 64) AT(rows, 128) AT(replies_offset, 192) AT(config, 200))
+PIN(config, 8312, AT(limits, 24) AT(total_cap, 72) AT(decay_ms, 80) AT(poll_us, 88)
+    AT(log_level, 96) AT(monitor_gid, 100) AT(rule_count, 104) AT(rules, 112)
+    AT(shared_store, 8304))
 PIN(config_quotas, 24, AT(max_client, 8) AT(user, 16))
 PIN(config_limits, 48, AT(heaps, 8) AT(spaces, 16) AT(names, 24) AT(holds, 32) AT(reserved, 40))
 PIN(config_rule, 32, AT(id, 4) AT(quotas, 8))
@@ -138,8 +162,8 @@ PIN(journal_entry, 16, AT(file, 8) AT(size, 12))
 PIN(kept_client, 160, AT(uid, 4) AT(pid, 8) AT(ended, 12) AT(resumable, 16) AT(deferred_error, 20)
     AT(deferred_ref, 24) AT(since_ms, 32) AT(asked_quota, 40) AT(reply, 48) AT(requests, 64)
     AT(refusals, 72) AT(secret, 80) AT(label, 96))
-PIN(kept_heap, 96, AT(uid, 4) AT(gid, 8) AT(mode, 12) AT(lifetime, 16) AT(leased_allocs, 24)
-    AT(name, 32))
+PIN(kept_heap, 160, AT(uid, 4) AT(gid, 8) AT(mode, 12) AT(lifetime, 16) AT(leased_allocs, 24)
+    AT(name, 32) AT(former_name, 96))
 PIN(kept_attachment, 24, AT(client, 4) AT(heap, 8) AT(read_only, 12) AT(phase, 16)
     AT(leaves_offers, 18) AT(has_lease, 20))
 PIN(kept_run, 28, AT(attachment, 4) AT(number, 8) AT(first_word, 12) AT(slot_size, 16) AT(chunk, 20)

@@ -1,11 +1,13 @@
-/* Making, sealing, mapping and sharing kept files. */
 #include "daemon/state/kept_file.h"
 
 #include "daemon/base/log.h"
+#include "util/size.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,25 +16,42 @@ enum {
     STAT_BLOCK = 512
 };
 
-static void *map(uint64_t size, int flags, int descriptor)
+static bool refuse_mapping(uint64_t size)
 {
-    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, descriptor, 0);
+    return refuse(HEAPD__ERROR__SYSTEM,
+                  "the daemon could not map %s: %s; check its `ulimit -v` and `ulimit -d`, and "
+                  "vm.overcommit_memory",
+                  size_format(size).text, strerror(errno));
+}
+
+static void *map(uint64_t size, int access, int descriptor, uint64_t offset)
+{
+    int flags = descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    void *base = mmap(NULL, size, access, flags | MAP_NORESERVE, descriptor, (off_t)offset);
 
     if (base == MAP_FAILED) {
-        refuse_errno("map memory");
+        refuse_mapping(size);
         return NULL;
     }
     madvise(base, size, MADV_DONTDUMP);
+    if (descriptor < 0)
+        madvise(base, size, MADV_NOHUGEPAGE);
     return base;
 }
 
 void *sparse_new(uint64_t size)
 {
-    void *memory = map(size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    return map(size, PROT_READ | PROT_WRITE, -1, 0);
+}
 
-    if (memory)
-        madvise(memory, size, MADV_NOHUGEPAGE);
-    return memory;
+void *sparse_reserve(uint64_t size)
+{
+    return map(size, PROT_NONE, -1, 0);
+}
+
+bool sparse_open(void *memory, uint64_t size)
+{
+    return mprotect(memory, size, PROT_READ | PROT_WRITE) == 0 || refuse_mapping(size);
 }
 
 void sparse_free(void *memory, uint64_t size)
@@ -41,51 +60,87 @@ void sparse_free(void *memory, uint64_t size)
         munmap(memory, size);
 }
 
-/* At the default mode, a reader could open its descriptor again for writing. The seals keep anyone
- * from causing a SIGBUS, or from adding a seal that would stop holes being punched. */
-static bool memfd_prepare(int descriptor, uint64_t size)
+static bool file_length(const struct kept_file *file, uint64_t *length)
 {
-    return (ftruncate(descriptor, (off_t)size) == 0 && fchmod(descriptor, S_IRUSR) == 0 &&
-            fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) ||
-           refuse_errno("size and seal shared memory");
+    struct stat status;
+
+    if (fstat(file->descriptor, &status) < 0)
+        return refuse_errno("look at a stored file");
+    *length = (uint64_t)status.st_size;
+    return true;
 }
 
-bool kept_file_create(struct kept_file *file, const char *kind, uint32_t key, uint64_t size)
+/* The file may be longer already, and then the seal refuses to cut it. */
+bool kept_file_grow(const struct kept_file *file, uint64_t length)
 {
+    return ftruncate(file->descriptor, (off_t)length) == 0 || errno == EPERM ||
+           refuse(HEAPD__ERROR__SYSTEM,
+                  "the daemon could not make a sparse file of %s: %s; check its `ulimit -f`",
+                  size_format(length).text, strerror(errno));
+}
+
+/* At the default mode, a reader could open its descriptor again for writing. F_SEAL_SEAL keeps
+ * anyone from adding a seal that would stop holes being punched. */
+static bool file_new(struct kept_file *file, const char *kind, uint32_t key, uint64_t fixed_size)
+{
+    int seals = F_SEAL_SHRINK | F_SEAL_SEAL | (fixed_size ? F_SEAL_GROW : 0);
     char name[32];
 
     snprintf(name, sizeof(name), "heapd-%s", kind);
 
-    int descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (descriptor < 0)
+    struct kept_file made = {NULL, 0, kind, key,
+                             memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+    if (made.descriptor < 0)
         return refuse_errno("create shared memory");
-
-    void *base = memfd_prepare(descriptor, size) ? map(size, MAP_SHARED, descriptor) : NULL;
-    if (!base || !store_keep(kind, key, descriptor)) {
-        sparse_free(base, size);
-        close(descriptor);
+    if (!kept_file_grow(&made, fixed_size) ||
+        ((fchmod(made.descriptor, S_IRUSR) < 0 || fcntl(made.descriptor, F_ADD_SEALS, seals) < 0) &&
+         !refuse_errno("seal shared memory")) ||
+        !store_keep(kind, key, made.descriptor)) {
+        close(made.descriptor);
         return false;
     }
-    *file = (struct kept_file){base, size, kind, key, descriptor};
+    *file = made;
+    return true;
+}
+
+bool kept_file_map(struct kept_file *file, uint64_t offset, uint64_t size)
+{
+    file->base = map(size, PROT_READ | PROT_WRITE, file->descriptor, offset);
+    file->size = size;
+    return file->base;
+}
+
+bool kept_file_create_growing(struct kept_file *file, const char *kind, uint32_t key)
+{
+    return file_new(file, kind, key, 0);
+}
+
+bool kept_file_create(struct kept_file *file, const char *kind, uint32_t key, uint64_t size)
+{
+    if (!file_new(file, kind, key, size))
+        return false;
+    if (!kept_file_map(file, 0, size)) {
+        kept_file_destroy(file);
+        return false;
+    }
     if (audit_map)
         audit_map(file);
     return true;
 }
 
+static bool file_find(struct kept_file *file, const char *kind, uint32_t key)
+{
+    *file = (struct kept_file){NULL, 0, kind, key, store_find(kind, key)};
+    return file->descriptor >= 0 ||
+           refuse(HEAPD__ERROR__NOT_FOUND, "the descriptor store has no %s file %u", kind, key);
+}
+
 bool kept_file_borrow(struct kept_file *file, const char *kind, uint32_t key)
 {
-    int descriptor = store_find(kind, key);
-    struct stat status;
+    uint64_t length = 0;
 
-    if (descriptor < 0)
-        return refuse(HEAPD__ERROR__NOT_FOUND, "the descriptor store has no %s file %u", kind, key);
-    if (fstat(descriptor, &status) < 0)
-        return refuse_errno("look at a stored file");
-
-    void *base = map((uint64_t)status.st_size, MAP_SHARED, descriptor);
-    if (base)
-        *file = (struct kept_file){base, (uint64_t)status.st_size, kind, key, descriptor};
-    return base;
+    return file_find(file, kind, key) && file_length(file, &length) &&
+           kept_file_map(file, 0, length);
 }
 
 bool kept_file_claim(struct kept_file *file, const char *kind, uint32_t key)
@@ -98,13 +153,18 @@ bool kept_file_claim(struct kept_file *file, const char *kind, uint32_t key)
     return true;
 }
 
+bool kept_file_claim_growing(struct kept_file *file, const char *kind, uint32_t key)
+{
+    return file_find(file, kind, key) && store_claim(kind, key) >= 0;
+}
+
 void kept_file_destroy(struct kept_file *file)
 {
-    if (!file->base)
+    if (!file->kind)
         return;
     if (audit_unmap)
         audit_unmap(file);
-    munmap(file->base, file->size);
+    sparse_free(file->base, file->size);
     store_forget(file->kind, file->key);
     close(file->descriptor);
     *file = (struct kept_file){0};
@@ -139,4 +199,9 @@ uint64_t kept_file_resident(const struct kept_file *file)
     struct stat status;
 
     return fstat(file->descriptor, &status) == 0 ? (uint64_t)status.st_blocks * STAT_BLOCK : 0;
+}
+
+uint64_t kept_file_next_data(const struct kept_file *file, uint64_t offset)
+{
+    return (uint64_t)lseek(file->descriptor, (off_t)offset, SEEK_DATA);
 }

@@ -4,13 +4,8 @@
 #include "daemon/state/kept.h"
 #include "daemon/state/kept_file.h"
 
-enum {
-    TABLE_ROWS = 1 << 22,
-    TABLE_MAX_ROW = 256
-};
-
 extern struct state {
-    struct kept_file file;
+    struct kept_file file; /* mapped from the header to the end of the tables */
     struct journal_file journal;
     struct state_header *header;
 } state;
@@ -44,7 +39,11 @@ static inline bool state_is_clean(void)
 /* Whether work that cannot commit as it goes should stop. */
 bool state_journal_is_filling(void);
 
-unsigned char *state_table_area(enum table_number number);
-/* Room for the latest reply to the client in a row. */
+/* The kept half of any row, used or not. */
+void *state_row(enum table_number number, uint32_t index);
+
+/* Room for the latest reply to the client in a row. It must be readied before the row is used, and
+ * moves when another is. */
+bool state_ready_reply(uint32_t client_index);
 unsigned char *state_reply(uint32_t client_index);
 void state_discard_reply(uint32_t client_index);

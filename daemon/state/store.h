@@ -15,6 +15,12 @@ enum {
 /* Takes over the descriptors that the service manager passed. */
 bool store_init(void);
 bool store_is_present(void);
+/* How many descriptors it has room for in all. */
+uint64_t store_capacity(void);
+/* From now on, stores leases in bundles (bundle.h). A bundle's descriptors count as in flight,
+ * which can keep the other programs of the daemon's user from sending any. So a user's own daemon,
+ * whose store is no burden on the system's manager, does not call this. */
+void store_bundle_leases(void);
 /* The listening socket from socket activation, or -1. */
 int store_claim_listener(void);
 

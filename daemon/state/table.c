@@ -4,18 +4,27 @@
 
 __attribute__((weak)) void __lsan_register_root_region(const void *start, size_t size);
 
+uint32_t rows_in_use[TABLE_NUMBERS];
+
 static uint32_t *kept_serial(const struct table *table, uint32_t index)
 {
     return (uint32_t *)(table->kept + index * table->kept_size);
 }
 
-/* Live rows point to allocated memory, and LeakSanitizer looks only where it is told to. */
-static void table_reach(struct table *table, uint32_t index)
+/* Gives memory to the live rows up to this one. They point to allocated memory, and LeakSanitizer
+ * looks only where it is told to. */
+static bool table_reach(struct table *table, uint32_t index)
 {
-    if (!__lsan_register_root_region || index < table->reached)
-        return;
-    table->reached = index < TABLE_ROWS / 2 ? 2 * index : TABLE_ROWS;
-    __lsan_register_root_region(table->live, table->reached * table->live_size);
+    uint32_t rows = (uint32_t)min_u64(2 * index + 64, state.header->rows[table->number]);
+
+    if (index < table->open_rows)
+        return true;
+    if (!sparse_open(table->live, rows * table->live_size))
+        return false;
+    if (__lsan_register_root_region)
+        __lsan_register_root_region(table->live, rows * table->live_size);
+    table->open_rows = rows;
+    return true;
 }
 
 static void *row_bind(struct table *table, uint32_t index)
@@ -23,7 +32,7 @@ static void *row_bind(struct table *table, uint32_t index)
     unsigned char *row = table->live + index * table->live_size;
     void *kept = kept_serial(table, index);
 
-    table_reach(table, index);
+    rows_in_use[table->number]++;
     memset(row, 0, table->live_size);
     memcpy(row, &kept, sizeof(kept));
     return row;
@@ -31,11 +40,14 @@ static void *row_bind(struct table *table, uint32_t index)
 
 bool table_open(struct table *table)
 {
-    assert(table->kept_size <= TABLE_MAX_ROW);
-    table->kept = state_table_area(table->number);
-    table->live = sparse_new(TABLE_ROWS * table->live_size);
-    table->spares = sparse_new(TABLE_ROWS * sizeof(uint32_t));
-    if (!table->live || !table->spares)
+    uint32_t rows = state.header->rows[table->number];
+
+    assert(table->kept_size == table_shapes[table->number].row_size);
+    table->kept = state_row(table->number, 0);
+    table->live = sparse_reserve(rows * table->live_size);
+    table->spares = sparse_new(rows * sizeof(uint32_t));
+    if (!table->live || !table->spares ||
+        !table_reach(table, state.header->used_rows[table->number]))
         return false;
 
     for (uint32_t index = state.header->used_rows[table->number]; index > 0; index--) {
@@ -52,11 +64,13 @@ void *table_add(struct table *table)
     uint32_t *used = &state.header->used_rows[table->number];
     uint32_t *serial = &state.header->serials[table->number];
 
-    if (!table->spare_count && *used == TABLE_ROWS - 1) {
+    if (!table->spare_count && *used == state.header->rows[table->number] - 1) {
         refuse(HEAPD__ERROR__LIMIT, "the daemon has %u records of this kind, which is its limit",
                *used);
         return NULL;
     }
+    if (!table->spare_count && !table_reach(table, *used + 1))
+        return NULL;
 
     /* A row that an undo empties is found as a spare, so `used` needs no journal. */
     uint32_t index = table->spare_count ? table->spares[--table->spare_count] : ++*used;
@@ -72,6 +86,7 @@ void table_remove(struct table *table, void *row)
 {
     uint32_t index = table_index(table, row);
 
+    rows_in_use[table->number]--;
     charges_end((unsigned char *)row + table->charges_offset, table->charges_size);
     STATE_SET(*kept_serial(table, index), 0);
     table->spares[table->spare_count++] = index;
@@ -86,7 +101,7 @@ void *table_find(const struct table *table, uint32_t index)
 
 static uint32_t index_key(const struct table *table, uint32_t index)
 {
-    return (*kept_serial(table, index) * TABLE_ROWS + index) % (1U << STORE_KEY_BITS);
+    return row_key(*kept_serial(table, index), index);
 }
 
 uint32_t table_key(const struct table *table, const void *row)

@@ -5,14 +5,22 @@
 
 #include "daemon/state/state.h"
 
+/* No table has more rows. */
+enum {
+    TABLE_ROWS = 1 << 22
+};
+
 struct table {
     enum table_number number;
     size_t kept_size, live_size;
     size_t charges_offset, charges_size;
     unsigned char *kept, *live;
     uint32_t *spares;
-    uint32_t spare_count, reached;
+    uint32_t spare_count;
+    uint32_t open_rows; /* whose live halves have memory */
 };
+
+extern uint32_t rows_in_use[TABLE_NUMBERS];
 
 #define TABLE_INIT(table_number, kept_type, live_type)                                             \
     {                                                                                              \
@@ -42,4 +50,9 @@ void *table_next(const struct table *table, const void *row);
 static inline uint32_t table_index(const struct table *table, const void *row)
 {
     return (uint32_t)((size_t)((const unsigned char *)row - table->live) / table->live_size);
+}
+
+static inline uint32_t row_key(uint32_t serial, uint32_t index)
+{
+    return (serial * TABLE_ROWS + index) % (1U << STORE_KEY_BITS);
 }

@@ -16,16 +16,16 @@ void exempt_refresh(struct audited_file *file)
 static bool state_byte_is_exempt(uint64_t offset)
 {
     const unsigned char *byte = state.file.base + offset;
-    const unsigned char *clients = state_table_area(TABLE_CLIENTS);
+    const unsigned char *clients = state_row(TABLE_CLIENTS, 0);
 
     /* These only grow, and any larger value is safe. */
     if (offset < sizeof(struct state_header))
-        return WITHIN(offset, state_header, serials, used_rows);
-    /* The journal itself, and the replies, which count only once a client's row says so. */
-    if (byte < clients || byte >= state_reply(0))
+        return offset < offsetof(struct state_header, rows);
+    /* The journal itself. The replies, which count only once a row says so, are not watched. */
+    if (byte < clients)
         return true;
     /* Statistics. */
-    return byte < state_table_area(TABLE_CLIENTS + 1) &&
+    return byte < (unsigned char *)state_row(TABLE_CLIENTS + 1, 0) &&
            WITHIN((size_t)(byte - clients) % sizeof(struct kept_client), kept_client, requests,
                   refusals);
 }

@@ -300,3 +300,10 @@ ROW(heapd_sweep)
 
     TRY(heapd_sweep(NEEDED(heap), 0, NULL, NULL));
 }
+
+ROW(heapd_sweep_with)
+{
+    heapd_heap *heap = the_heap();
+
+    TRY(heapd_sweep_with(NEEDED(heap), 0, HEAPD_SWEEP_DRY_RUN, NULL, NULL));
+}

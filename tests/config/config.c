@@ -57,7 +57,7 @@ TEST(by_default_a_client_has_64_mib_and_a_user_a_quarter_of_ram)
 
     ck_assert_int_eq(sysinfo(&machine), 0);
     ck_assert_uint_eq(quotas.client, 64 * MIB);
-    ck_assert_uint_eq(quotas.max_client, 64 * MIB);
+    ck_assert_uint_eq(quotas.max_client, min_u64(1024 * MIB, quotas.user));
     ck_assert_uint_lt(machine.totalram * machine.mem_unit / 4 - quotas.user, MIB);
 }
 
@@ -74,7 +74,7 @@ TEST(the_shipped_file_shows_the_real_defaults)
             shown++;
         }
     }
-    ck_assert_int_eq(shown, 12);
+    ck_assert_int_eq(shown, 14);
     load(text);
     ck_assert_mem_eq(&config, &defaults, sizeof config);
     free(text);
@@ -83,7 +83,7 @@ TEST(the_shipped_file_shows_the_real_defaults)
 TEST(every_setting_reaches_its_field)
 {
     load("[daemon]\ntotal-quota = 3G\ndecay = 2min\npoll = 0\nlog-level = debug\n"
-         "monitor-group = root\n"
+         "monitor-group = root\nstored-descriptors = 7\n"
          "[quotas]\nclient-quota = 1M\nmax-client-quota = 2M\nuser-quota = 3M\n"
          "[limits]\nconnections = 1\nheaps = 2\nspaces = 3\nnames = 4\nholds = 5\nreserved = 6M\n");
 
@@ -91,7 +91,8 @@ TEST(every_setting_reaches_its_field)
                                     .limits = {1, 2, 3, 4, 5, 6 * MIB},
                                     .total_cap = 3072 * MIB,
                                     .decay_ms = 120000,
-                                    .log_level = LOG_DEBUG};
+                                    .log_level = LOG_DEBUG,
+                                    .shared_store = 7};
 
     ck_assert_mem_eq(&config, &expected, sizeof config);
 }
@@ -132,6 +133,8 @@ static const struct {
     {"[quotas]\nuser-quota = 101%\n", "line 2: user-quota"},
     {"[quotas]\nuser-quota = 1025T\n", "line 2: user-quota"},
     {"[daemon]\ndecay = 2\n", "line 2: decay: \"2\" is not 0 or a time"},
+    {"[quotas]\nuser-quota = 25\n", "line 2: user-quota: \"25\" is not a size with a unit"},
+    {"[limits]\nreserved = 4096\n", "line 2: reserved"},
     {"[daemon]\npoll = 1s\n", "line 2: poll"},
     {"[daemon]\nlog-level = loud\n", "line 2: log-level"},
     {"[limits]\nheaps = -1\n", "line 2: heaps"},

@@ -80,10 +80,10 @@ TEST_LOOP(a_daemon_out_of_descriptors_refuses_and_harms_nobody, 6)
 {
     service_open((struct test_daemon_options){0});
     size_t before = process_descriptors(server->pid);
-    descriptors_limit(server->pid, 12 + (size_t)_i);
+    descriptors_limit(server->pid, 40 + (size_t)_i);
 
-    EXPECT(tenants_add(), HEAPD_E_SYSTEM);
-    ck_assert_ptr_nonnull(strstr(heapd_last_message(), "Too many open files"));
+    EXPECT(tenants_add(), HEAPD_E_LIMIT);
+    ck_assert_ptr_nonnull(strstr(heapd_last_message(), "the daemon's descriptors"));
     tenants_check_and_remove();
     WAIT_UNTIL(process_descriptors(server->pid) == before);
 }

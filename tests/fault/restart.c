@@ -174,7 +174,7 @@ static int stored_state_open(void)
 
 static void state_set_version(int file, uint32_t version)
 {
-    REQUIRE(pwrite(file, &version, sizeof(version), offsetof(struct state_header, version)) > 0);
+    REQUIRE(pwrite(file, &version, sizeof(version), offsetof(struct state_stamp, version)) > 0);
 }
 
 static uint64_t sparse_checksum(int file)

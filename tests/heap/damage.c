@@ -65,8 +65,7 @@ DAMAGE(a_block_in_the_wrong_bucket, (heap.header->buckets[3] = heap.header->buck
 DAMAGE(a_wrong_owner, live->owner = OTHER_OWNER)
 DAMAGE(a_block_cut_from_its_owners_list, neighbour->next = 0)
 DAMAGE(a_wrong_charge, owners[OWNER].account.bytes += 16)
-DAMAGE(a_block_missing_from_the_index,
-       memset(heap.index, 0, (heap.index_mask + 1) * sizeof(block_id)))
+DAMAGE(a_block_missing_from_the_index, memset(heap.index, 0, heap.index_slots * sizeof(block_id)))
 DAMAGE(a_wrong_first_block_of_a_chunk, heap.chunk_firsts[0] = heap_block_id(&heap, live))
 DAMAGE(a_lost_spare_record, heap.spares = 0)
 DAMAGE(a_run_of_broken_slots, piece->requested = 272)

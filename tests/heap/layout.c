@@ -341,8 +341,10 @@ TEST(whole_free_pages_are_discarded_once_after_a_whole_period)
     ck_assert_uint_eq(discarded_bytes, 0);
     ck_assert(heap_discard_free(&heap, false));
     ck_assert_uint_eq(discarded_bytes, 8ULL * PAGE);
-    ck_assert(heap_discard_free(&heap, true));
+    ck_assert(heap_discard_free(&heap, false));
     ck_assert_uint_eq(discarded_bytes, 8ULL * PAGE);
+    ck_assert(heap_discard_free(&heap, true));
+    ck_assert_uint_eq(discarded_bytes, 16ULL * PAGE);
     ck_assert_int_eq(payload(before)[99] + payload(after)[0], 2);
 }
 

@@ -209,8 +209,14 @@ TEST(spare_records_are_given_back_and_that_too_can_be_undone)
     fixture_recover();
     ck_assert(pictures_equal(before, picture_take()));
 
-    ck_assert(heap_compact(&heap));
+    /* Each step is a short transaction, and leaves a heap that can be used. */
+    for (bool goes_on = true; goes_on; fixture_commit()) {
+        goes_on = heap_compact(&heap);
+        ck_assert_uint_lt(heap.host.storage.journal->length, KIB(512));
+        ck_assert_int_eq(heap_validate(&heap, NULL), HEAP_OK);
+    }
     ck_assert_uint_eq(heap.header->records, heap_block_count(&heap) + 1);
+    ck_assert_uint_le(heap.index_slots, 256);
     for (int i = 0; i < 2000; i++)
         step();
     model_compare();
@@ -227,7 +233,8 @@ TEST(a_record_that_the_caller_refers_to_is_not_moved)
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         if (i != 5000)
             release(blocks[i]);
-    ck_assert(heap_compact(&heap));
+    while (heap_compact(&heap))
+        fixture_commit();
     ck_assert_ptr_eq(heap_covering(&heap, block_offset(blocks[5000])), blocks[5000]);
     ck_assert_uint_eq(heap.header->records, heap_block_id(&heap, blocks[5000]) + 1);
 }
