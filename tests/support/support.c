@@ -48,9 +48,11 @@ void sleep_us(uint64_t microseconds)
 void wait_pause(uint64_t start_ns, const char *file, int line, const char *condition)
 {
     uint64_t waited_us = (clock_now_ns() - start_ns) / 1000;
+    const char *chosen = getenv("HEAPD_WAIT_SECONDS");
+    uint64_t seconds = chosen ? strtoull(chosen, NULL, 10) : DEADLINE_SECONDS;
 
-    if (waited_us / 1000000 >= DEADLINE_SECONDS)
-        test_fail("%s:%d: waited %d s in vain for %s", file, line, DEADLINE_SECONDS, condition);
+    if (waited_us / 1000000 >= seconds)
+        test_fail("%s:%d: waited %" PRIu64 " s in vain for %s", file, line, seconds, condition);
     /* Short waits end promptly, and long ones cost little. */
     sleep_us(waited_us < 400000 ? 100 + waited_us / 8 : 50000);
 }

@@ -23,7 +23,8 @@ _Noreturn void test_fail(const char *format, ...) __attribute__((format(printf, 
 uint64_t clock_now_ns(void);
 void sleep_us(uint64_t microseconds);
 
-/* Evaluates the condition until it holds. The deadline is long enough for a loaded machine. */
+/* Evaluates the condition until it holds. The deadline is long enough for a loaded machine;
+ * $HEAPD_WAIT_SECONDS sets another, so that a test that is known to fail does so sooner. */
 #define WAIT_UNTIL(condition)                                                                      \
     for (uint64_t wait_start = clock_now_ns(); !(condition);)                                      \
     wait_pause(wait_start, __FILE__, __LINE__, #condition)
