@@ -73,7 +73,7 @@ TEST(the_last_close_frees_the_clients_blocks)
     ck_assert_uint_eq(status_of(other.client).charged, 0);
 }
 
-TEST(a_killed_clients_blocks_come_back_even_if_its_child_has_the_socket)
+TEST(a_killed_clients_blocks_stay_for_as_long_as_its_child_has_the_socket)
 {
     int hold_open[2];
 
@@ -92,8 +92,10 @@ TEST(a_killed_clients_blocks_come_back_even_if_its_child_has_the_socket)
     }
     WAIT_UNTIL(summary_of(heap).live_blocks == 10000);
     process_kill(pid);
-    WAIT_UNTIL(view_of(heap)->summary.block_count == 1);
+    for (int i = 0; i < 3; i++)
+        ck_assert_uint_eq(summary_of(heap).live_blocks, 10000);
     close(hold_open[1]);
+    WAIT_UNTIL(view_of(heap)->summary.block_count == 1);
 }
 
 TEST(a_forked_child_fails_cleanly_and_harms_nothing)

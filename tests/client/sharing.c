@@ -133,9 +133,12 @@ TEST(a_sweep_frees_only_orphans_that_are_old_enough)
     share_text(creator.heap, 100, "orphan");
     heapd_publish(creator.heap, "named", must_malloc(creator.heap, 100));
     peer_end(creator);
-    ck_assert_int_eq(heapd_sweep(heap, 3600000, &blocks, NULL), 0);
+    EXPECT(heapd_sweep(heap, 0, &blocks, NULL), HEAPD_E_PUBLISHED);
+    OK(heapd_sweep_with(heap, 0, HEAPD_SWEEP_DRY_RUN, &blocks, NULL));
+    ck_assert_uint_eq(blocks, 1);
+    OK(heapd_sweep_with(heap, 3600000, HEAPD_SWEEP_FORCE, &blocks, NULL));
     ck_assert_uint_eq(blocks, 0);
-    ck_assert_int_eq(heapd_sweep(heap, 0, &blocks, NULL), 0);
+    OK(heapd_sweep_with(heap, 0, HEAPD_SWEEP_FORCE, &blocks, NULL));
     ck_assert_uint_eq(blocks, 1);
     ck_assert_uint_eq(summary_of(heap).live_blocks, 2);
 }

@@ -181,10 +181,10 @@ TEST_AS_ROOT(root_administers_everything)
 
 static void ask_for_quotas(void)
 {
-    heapd_client_options options = {.struct_size = sizeof(options), .quota = MIB(100)};
+    heapd_client_options options = {.struct_size = sizeof(options),
+                                    .quota = getuid() == BOB ? MIB(100) : MIB(1024)};
 
-    REQUIRE(heapd_connect(server->socket, &options, &client) ==
-            (getuid() == BOB ? 0 : HEAPD_E_QUOTA));
+    REQUIRE(heapd_connect(server->socket, &options, &client) == 0);
     options.quota++;
     REQUIRE(heapd_connect(server->socket, &options, &client) == HEAPD_E_QUOTA);
 }
