@@ -50,10 +50,11 @@ static void client_check(const struct client *client)
     const struct attachment *attachment;
     uint64_t bytes = 0;
 
-    LIST_FOREACH (attachment, &client->attachments, of_client)
-        bytes += attachment_owner(attachment)->account.bytes + attachment->debts.bytes +
-                 attachment->guests.bytes;
-    assert(bytes == client->account.bytes && client->account.bytes <= client->user->account.bytes);
+    attachments_for_each (attachment, client, of_client)
+        if (attachment_payer(attachment) == client->user)
+            bytes += attachment_owner(attachment)->account.bytes + attachment->debts.bytes +
+                     attachment->guests.bytes;
+    assert(bytes == client_charged(client) && client->account.bytes <= client->user->account.bytes);
 }
 
 void embedded_check(void)
