@@ -106,8 +106,10 @@ class Heaps(DaemonCase):
     def test_sweep_frees_only_orphans_that_are_old_enough(self):
         self.tenant("h", "alive", 3, "kept")
         self.ask("alloc", "h", 48)
-        self.assertEqual(self.ask("sweep", "h", "1d"), {"blocks": 0, "bytes": 0})
-        self.assertEqual(self.ask("sweep", "h", "0"), {"blocks": 1, "bytes": 64})
+        self.assertEqual(self.ask("sweep", "h", "1d", "--force"), {"blocks": 0, "bytes": 0})
+        self.refused("published", "sweep", "h", "0")
+        for options in (["--force", "--dry-run"], ["--force"]):
+            self.assertEqual(self.ask("sweep", "h", "0", *options), {"blocks": 1, "bytes": 64})
         self.assertEqual(self.ask("snapshot", "h")["live_blocks"], 4)
 
     def test_bash_completes_commands_options_and_names(self):

@@ -78,11 +78,13 @@ static void trim_command(struct call *call)
 static void sweep_command(struct call *call)
 {
     uint64_t age_ms = arg_duration(call, "AGE", 0);
+    unsigned flags = (arg_given(call, "--force") ? HEAPD_SWEEP_FORCE : 0U) |
+                     (arg_given(call, "--dry-run") ? HEAPD_SWEEP_DRY_RUN : 0U);
     heapd_heap *heap = call_heap(call, 0);
     uint64_t blocks;
     uint64_t bytes;
 
-    if (!heap || !call_check(call, heapd_sweep(heap, age_ms, &blocks, &bytes)))
+    if (!heap || !call_check(call, heapd_sweep_with(heap, age_ms, flags, &blocks, &bytes)))
         return;
     answer_number(call->answer, "blocks", blocks);
     answer_size(call->answer, "bytes", bytes);
@@ -123,10 +125,14 @@ static const struct command commands[] = {
      .example = "trim frames",
      .perform = trim_command},
     {.name = "sweep",
-     .arguments = "HEAP AGE",
+     .arguments = "HEAP AGE [--force] [--dry-run]",
      .summary = "Free the orphans that are older than AGE",
-     .details = "An orphan is a shared block that no name owns, and whose creator has ended. Its\n"
-                "age counts from then. AGE is seconds, or a time such as 30s, 5m, 2h or 1d.",
+     .details =
+         "An orphan is a shared block that no name owns, and whose creator has ended. Its\n"
+         "age counts from then. AGE is seconds, or a time such as 30s, 5m, 2h or 1d.\n"
+         "A heap that has names is refused, since a published block may refer to orphans.\n\n"
+         "  --force    sweep it all the same\n"
+         "  --dry-run  only count what would be freed",
      .example = "sweep frames 1h",
      .perform = sweep_command},
 };
