@@ -45,6 +45,10 @@ def load() -> ctypes.CDLL:
 
 
 lib = load()
+# The same library, for a request so brief that handing the GIL to another thread and back would
+# take longer. A long wait lets other threads run whenever it asks whether to give up.
+brief = ctypes.PyDLL(lib._name)
+brief.heapd_offer.restype = c_uint64
 for restype, functions in [
     (c_char_p, "last_message error_name"),
     (c_void_p, "malloc calloc realloc aligned_alloc"),

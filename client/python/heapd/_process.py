@@ -7,7 +7,11 @@ memory that was in use at a fork stays until that child has exited or called exe
 import os
 import select
 import threading
-from typing import Callable, Optional
+import weakref
+from typing import TYPE_CHECKING, Callable, Optional
+
+if TYPE_CHECKING:
+    from .heap import Heap, Place
 
 Release = Callable[[], None]
 
@@ -36,6 +40,8 @@ class Process:
         self.lock = threading.RLock()
         self.forks = 0
         self.views = 0
+        self.heaps: "weakref.WeakSet[Heap]" = weakref.WeakSet()
+        self.kept_heaps: dict["Place", tuple["Heap", object]] = {}
         self._children: list[Child] = []
         self._childs_end: Optional[int] = None
         Process.current = self
@@ -58,8 +64,8 @@ class Process:
         child.has_gone(None)
         with self.lock:
             self._forget(child)
-        for release in child.waiting:
-            release()
+        while child.waiting:
+            child.waiting.pop()()
 
     def _forget(self, child: Child) -> None:
         self._children.remove(child)

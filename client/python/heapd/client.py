@@ -1,6 +1,7 @@
 """The connection to the daemon, from which heaps and spaces come."""
 
-from ctypes import byref, c_uint32, sizeof
+import os
+from ctypes import byref, c_uint32, c_void_p, sizeof
 from typing import Optional
 
 from . import _structs
@@ -9,7 +10,7 @@ from ._library import (
     PathLike, c_string, check, flag_bits, lib, new_array, new_pointer, optional_c_string, u32, u64,
 )
 from ._patience import gives_up, patience
-from .heap import Heap
+from .heap import Heap, Place
 from .records import Profile, SpaceInfo, Status
 from .space import Space
 
@@ -25,7 +26,7 @@ def connect(socket_path: Optional[PathLike] = None, *, label: Optional[str] = No
         sizeof(_structs.heapd_client_options), optional_c_string(label), u64(quota), gives_up,
         patience)
     pointer = new_pointer(lib.heapd_connect, optional_c_string(socket_path), byref(options))
-    return Client(pointer, None)
+    return Client(pointer)
 
 
 def segment(place: Segment) -> object:
@@ -35,6 +36,16 @@ def segment(place: Segment) -> object:
 
 class Client(Handle):
     """From connect(). Closing it closes its heaps and spaces."""
+
+    def __init__(self, pointer: c_void_p) -> None:
+        super().__init__(pointer, None)
+        status = _structs.heapd_status(sizeof(_structs.heapd_status))
+        check(lib.heapd_get_status(pointer, byref(status)))
+        self._socket_path = bytes(status.socket_path)
+        self._uid = os.geteuid()
+
+    def _place_of(self, name: str) -> Place:
+        return os.fsdecode(self._socket_path), name if "/" in name else f"{self._uid}/{name}"
 
     def _destroy(self) -> None:
         lib.heapd_disconnect(self._pointer)
@@ -54,7 +65,7 @@ class Client(Handle):
             sizeof(_structs.heapd_heap_options), u64(reserve), u32(mode))
         with self._pinned() as client:
             pointer = new_pointer(lib.heapd_open, client, c_string(name), flags, byref(options))
-            return Heap(self, pointer, bool(flags & READ_ONLY))
+            return Heap(self, pointer, self._place_of(name), read_only)
 
     def destroy(self, name: str) -> None:
         """Ends a heap with all its blocks."""

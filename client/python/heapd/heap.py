@@ -14,6 +14,8 @@ from ._library import (
 from .records import Snapshot, SnapshotBlock
 from .watch import Watch
 
+# How any process finds a heap: the socket, and "USER/NAME".
+Place = tuple[str, str]
 E_BUFFER = -24
 
 
@@ -52,7 +54,7 @@ class Block(Handle):
         """Its bytes, in place. Read-only if the heap is."""
         with self._pinned(), self._lock:
             self._hold()
-            return self._new_view(self._pointer.value or 0, self._size, not self._heap.read_only)
+            return self._new_view(self._pointer.value or 0, self._size, self._is_writable())
 
     def __array__(self, dtype: Any = None, copy: Optional[bool] = None) -> Any:
         """For numpy.asarray: its bytes, in place."""
@@ -107,6 +109,9 @@ class Block(Handle):
                 self.share()
             yield self._pointer
 
+    def _is_writable(self) -> bool:
+        return not self._heap.read_only
+
     def _is_viewed(self) -> bool:
         return self._lifelines > 0
 
@@ -128,12 +133,23 @@ class Block(Handle):
 class Heap(Handle):
     """From Client.open. Closing it closes its blocks and watches."""
 
-    def __init__(self, client: Handle, pointer: c_void_p, read_only: bool) -> None:
-        self._read_only = read_only
+    def __init__(self, client: Handle, pointer: c_void_p, place: Place, read_only: bool) -> None:
+        self._place = place
+        self._read_only = bool(read_only)
+        self._has_offered = False
         super().__init__(pointer, client)
+        with self._process.lock:
+            self._process.heaps.add(self)
 
     def _destroy(self) -> None:
+        self._leave_offers()
         lib.heapd_close(self._pointer)
+
+    def _leave_offers(self) -> None:
+        with self._process.lock:
+            has_offered, self._has_offered = self._has_offered, False
+            if has_offered:
+                lib.heapd_leave_offers(self._pointer)
 
     @property
     def read_only(self) -> bool:
@@ -152,6 +168,15 @@ class Heap(Handle):
             if alignment and zero:
                 block.view[:] = bytes(length.value)
             return block
+
+    def array(self, shape: Any, dtype: Any = float, *, zero: bool = True) -> Any:
+        """A numpy array in the heap, which multiprocessing sends without a copy.
+
+        It is freed when the last process that has it, or a slice of it, drops it or ends.
+        """
+        from . import _arrays  # numpy is needed only from here on
+
+        return _arrays.new_array(self, shape, dtype, zero)
 
     def hold(self, ref: int) -> Block:
         """Pins a shared block: whoever frees it, its bytes stay until the hold is closed."""
