@@ -21,6 +21,18 @@ enum {
 
 static_assert(HEAPD_NAME_SIZE == NAME_SIZE, "the library and the protocol agree on names");
 
+static _Atomic uint64_t forks;
+
+static void fork_count(void)
+{
+    forks++;
+}
+
+__attribute__((constructor)) static void forks_watch(void)
+{
+    pthread_atfork(fork_count, NULL, NULL);
+}
+
 void key_renew(_Atomic uint64_t *key)
 {
     static _Atomic uint64_t keys = NO_KEY;
@@ -152,6 +164,7 @@ int heapd_connect(const char *socket_path, const heapd_client_options *options,
     if (!made)
         return fail_errno("make a client");
     *made = (heapd_client){.key = key_new(),
+                           .forks_before = forks,
                            .gives_up = ours.gives_up,
                            .context = ours.context,
                            .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP,
@@ -171,13 +184,22 @@ int heapd_connect(const char *socket_path, const heapd_client_options *options,
     return 0;
 }
 
-/* A forked child may have the sockets too, so closing them would not be enough. Waiting for the
- * daemon to react means that others see the client's blocks free once this returns. */
-static void client_hang_up(const heapd_client *client)
+/* Whether the daemon will keep the blocks until the last copy of the lifeline is closed. */
+static bool client_leave(heapd_client *client)
 {
-    struct pollfd current = {.fd = client->socket, .events = POLLIN | POLLRDHUP};
+    struct call leave = {.kind = REQUEST(LEAVE), .deadline = deadline_after(GOODBYE_MS)};
 
-    if (!descriptor_is_intact(&client->lifeline))
+    return client_complete(client, &leave, NULL) != HEAPD_E_UNSUPPORTED;
+}
+
+/* A forked child can still reach the blocks. If there can be none, the client ends now, and waiting
+ * for the daemon to hang up means that others see its blocks free once this returns. */
+static void client_hang_up(heapd_client *client)
+{
+    struct pollfd current = {.fd = client->socket, .events = POLLRDHUP};
+
+    if (!descriptor_is_intact(&client->lifeline) ||
+        (client->forks_before != forks && client_leave(client)))
         return;
     shutdown(client->lifeline.fd, SHUT_WR);
     if (client->socket >= 0 && !client->unanswered)

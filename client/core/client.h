@@ -15,6 +15,7 @@
 struct heapd_client {
     /* In a page that a forked child sees as zero. */
     _Atomic uint64_t *key;
+    uint64_t forks_before; /* how often the process had forked when it connected */
     _Atomic bool gone;
     /* What threads have left to be sent by whoever has the lock. */
     _Atomic bool owes_nudge;

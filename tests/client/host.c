@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -204,4 +205,54 @@ TEST(the_environment_asks_for_a_quota_unless_the_program_does)
     setenv("HEAPD_QUOTA", "plenty", 1);
     EXPECT(heapd_connect(NULL, NULL, &refused), HEAPD_E_INVALID);
     ck_assert_ptr_nonnull(strstr(heapd_last_message(), "HEAPD_QUOTA"));
+}
+
+static void allocate_fork_and_end(int release, bool disconnects)
+{
+    struct peer parent = peer_open(HEAP, 0);
+    void *block = pattern_new(parent.heap, MIB(20), 7);
+    char byte;
+
+    space_create(parent.client, "game", HEAPD_PROFILE_HLE, 0);
+    if (fork() == 0) {
+        REQUIRE(recv(release, &byte, 1, 0) == 1);
+        pattern_expect(block, MIB(20), 7);
+        heapd_disconnect(parent.client);
+        REQUIRE(send(release, &byte, 1, 0) == 1 && recv(release, &byte, 1, 0) == 0);
+    } else if (disconnects) {
+        heapd_disconnect(parent.client);
+    }
+}
+
+static size_t spaces_count(void)
+{
+    heapd_space_info *spaces = NULL;
+    size_t count = 0;
+
+    OK(heapd_list_spaces(client, &spaces, &count));
+    free(spaces);
+    return count;
+}
+
+TEST_LOOP(a_parents_blocks_stay_until_its_child_lets_go_but_its_spaces_do_not, 2)
+{
+    int ends[2];
+    char byte = 0;
+
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+
+    pid_t parent = process_fork();
+    if (parent == 0) {
+        close(ends[0]);
+        allocate_fork_and_end(ends[1], _i);
+        _exit(0);
+    }
+    close(ends[1]);
+    ck_assert_int_eq(process_wait(parent), 0);
+    WAIT_UNTIL(spaces_count() == 0);
+    pattern_new(heap, MIB(20), 8);
+    ck_assert_uint_eq(summary_of(heap).live_blocks, 2);
+    ck_assert(send(ends[0], &byte, 1, 0) == 1 && recv(ends[0], &byte, 1, 0) == 1);
+    WAIT_UNTIL(summary_of(heap).live_blocks == 1);
+    close(ends[0]);
 }
