@@ -45,12 +45,14 @@ static void contest_report(const struct contest *contest, const char *settings, 
     bench_daemon_start(settings);
 
     struct contest_result result = contest_hold(contest->greed);
-    char call[HEAPD_NAME_SIZE] = "";
+    const char *call = strstr(result.slowest_call, "heapd_");
+    char *note = text_format("%.*s%s", (int)strcspn(call, "("), call,
+                             result.was_at_end ? ", at their end" : "");
 
-    sscanf(strstr(result.slowest_call, "heapd_"), "%63[a-z_]", call);
     report_limit(label("%s%s", contest->name, suffix),
-                 (struct figure){(double)result.longest_wait_ns * 1e-9, SECONDS, call},
+                 (struct figure){(double)result.longest_wait_ns * 1e-9, SECONDS, note},
                  LONGEST_WAIT_SECONDS);
+    free(note);
     server_stop();
 }
 

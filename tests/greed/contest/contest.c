@@ -76,7 +76,8 @@ static void longest_wait_collect(struct contest_result *result)
         uint64_t longest = atomic_exchange(&board->modest[i].longest_wait_ns, 0);
 
         if (longest > result->longest_wait_ns)
-            *result = (struct contest_result){longest, board->modest[i].slowest_call};
+            *result =
+                (struct contest_result){longest, board->modest[i].slowest_call, !users[USERS - 1]};
     }
 }
 

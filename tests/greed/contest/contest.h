@@ -10,6 +10,7 @@
 struct contest_result {
     uint64_t longest_wait_ns; /* of any call of a modest client, but for the kill */
     const char *slowest_call;
+    bool was_at_end; /* it came while the daemon tore down what the greedy users had */
 };
 
 /* Also waits until no user's resident bytes are above 1.25 times their cap. */
