@@ -42,7 +42,7 @@ enum {
     HEAPD_E_NOT_FOUND = -3,    /* no such heap, space or name that the caller may see */
     HEAPD_E_EXISTS = -4,       /* the name is in use */
     HEAPD_E_DENIED = -5,       /* the mode or the ownership forbids it */
-    HEAPD_E_READ_ONLY = -6,    /* the handle was opened for reading */
+    HEAPD_E_READ_ONLY = -6,    /* the handle was opened for reading, or the block is protected */
     HEAPD_E_QUOTA = -7,        /* over the client's quota, the user's cap or the daemon's */
     HEAPD_E_HEAP_FULL = -8,    /* no gap in the heap's reservation is large enough */
     HEAPD_E_LIMIT = -9,        /* past a stated limit on a count or a size */
@@ -70,7 +70,7 @@ enum {
     HEAPD_E_ENDED = -31,       /* the heap or the space has ended */
     HEAPD_E_FAULT = -32,       /* guest memory is unmapped, or forbids the access */
     HEAPD_E_TIMEOUT = -33,     /* the wait ran out */
-    HEAPD_E_MISMATCH = -34,    /* guest memory did not hold the expected value */
+    HEAPD_E_MISMATCH = -34,    /* guest memory or a name did not hold what was expected */
     HEAPD_E_FORMAT = -35,      /* a damaged or inconsistent file */
 };
 
@@ -112,6 +112,7 @@ enum {
     HEAPD_TEMPORARY = 1 << 3,  /* a new heap ends with its last client, whatever it holds */
     HEAPD_PERSISTENT = 1 << 4, /* a new heap lasts until heapd_destroy */
     HEAPD_DEBUG = 1 << 5,      /* a new heap has magic, allocation ids and guard bytes */
+    HEAPD_COMMON = 1 << 6,     /* a new heap owns its blocks: see docs/structures.md */
 };
 
 typedef struct heapd_heap_options {
@@ -135,6 +136,29 @@ int heapd_destroy(heapd_client *client, const char *name);
 int heapd_chmod(heapd_client *client, const char *name, uint32_t mode);
 int heapd_chgrp(heapd_client *client, const char *name, uint32_t gid);
 
+typedef struct heapd_properties {
+    void *base; /* of the heap in this process */
+    uint64_t reserved;
+    uint32_t flags;    /* HEAPD_READ_ONLY, HEAPD_DEBUG, HEAPD_COMMON */
+    uint32_t instance; /* random; the same in every process, and new when a saved heap is loaded */
+} heapd_properties;
+
+/* Makes no request. Valid while the heap is open. */
+const heapd_properties *heapd_get_properties(heapd_heap *heap);
+/* The open heap that this process has mapped at an address, for code that has no handle, such as
+ * an allocator that lives in the heap. Makes no request and takes no lock. */
+heapd_heap *heapd_heap_at(const void *address);
+
+/* Replaces a file, in one step, with the heap's live blocks and names. Each published block is
+ * saved as it was at one moment. The rest is consistent if nobody changes it during the call.
+ * HEAPD_E_UNSUPPORTED for a heap with guest spaces, which are saved as checkpoints. */
+int heapd_save_heap(heapd_heap *heap, const char *path);
+/* Makes and opens a persistent heap from such a file, with the same offsets, refs, names and
+ * protection. Its blocks are shared, and charged to this client. Nobody sees the heap until it is
+ * whole. It reserves at least as much as the saved one did, and has mode 0600 by default. */
+int heapd_load_heap(heapd_client *client, const char *name, const char *path,
+                    const heapd_heap_options *options, heapd_heap **heap);
+
 /* ---- Blocks ---- */
 
 /* As their namesakes in libc, with blocks aligned to 16 bytes. Most calls make no request. A size
@@ -155,10 +179,16 @@ heapd_ref heapd_share(heapd_heap *heap, void *block);
 /* Checks a ref and pins its block: the safe way to read another's. Either output may be NULL. */
 int heapd_hold(heapd_heap *heap, heapd_ref ref, void **block, size_t *size);
 int heapd_release(heapd_heap *heap, heapd_ref ref);
-/* No request and no pin: for a block that was handed to the caller. */
+/* No check and no pin: for a block that was handed to the caller. It makes no request, unless the
+ * caller has protected whole pages of this heap. */
 void *heapd_resolve(heapd_heap *heap, heapd_ref ref);
 /* Need not wait. The daemon logs a refusal, and heapd_sync returns it. */
 int heapd_free_ref(heapd_heap *heap, heapd_ref ref);
+
+/* `permissions` is HEAPD_PERM_READ, alone or with HEAPD_PERM_WRITE. The daemon refuses to write or
+ * reallocate a read-only block, and holds and lookups give pointers that fault at a write. So do
+ * the caller's own pointers, in the whole pages that the block covers. It can still be freed. */
+int heapd_protect(heapd_heap *heap, void *block, unsigned permissions);
 
 /* ---- Blocks that last as long as someone holds them ---- */
 
@@ -176,6 +206,9 @@ int heapd_leave_offers(heapd_heap *heap);
 
 /* Shares a block and gives it to a name in one step, and frees the block that the name had. */
 heapd_ref heapd_publish(heapd_heap *heap, const char *name, void *block);
+/* The same, but only if the name has the block `expected`, or has none and that is 0. Otherwise
+ * HEAPD_E_MISMATCH, and the block is still the caller's. */
+heapd_ref heapd_publish_if(heapd_heap *heap, const char *name, void *block, heapd_ref expected);
 /* Removes a name and frees its block. */
 int heapd_unpublish(heapd_heap *heap, const char *name);
 /* Holds the block that the name has now; heapd_release it. `block` and `size` may be NULL. */
@@ -197,7 +230,16 @@ typedef struct heapd_block {
     uint64_t offset; /* of its header in the heap */
     uint64_t size;   /* in total */
     uint64_t requested;
+    /* Only heapd_query sets the rest. */
+    void *start;                /* of its payload, in the mapping that the pointer was in */
+    uint32_t owner;             /* the id of the client that pays for it, or 0 */
+    uint32_t permissions;       /* HEAPD_PERM_* */
+    char name[HEAPD_NAME_SIZE]; /* that owns it, or "" */
 } heapd_block;
+
+/* Describes the live block that has a byte at `pointer`, whoever's it is. The ref is 0 if it is
+ * another client's, and has not been shared. */
+int heapd_query(heapd_heap *heap, const void *pointer, heapd_block *block);
 
 /* Allocates a shared block. `alignment` may be 0. */
 int heapd_ref_alloc(heapd_heap *heap, size_t size, size_t alignment, bool zero, heapd_block *block);
@@ -229,6 +271,7 @@ enum {
     HEAPD_BLOCK_FREED = 1 << 2,     /* freed, and kept only by its holders */
     HEAPD_BLOCK_ORPHAN = 1 << 3,    /* its creator has ended, and no name owns it */
     HEAPD_BLOCK_DAMAGED = 1 << 4,   /* its magic or guard bytes were overwritten */
+    HEAPD_BLOCK_READ_ONLY = 1 << 5, /* by heapd_protect */
 };
 
 typedef struct heapd_snapshot_block {
@@ -312,7 +355,7 @@ typedef struct heapd_client_info {
 
 typedef struct heapd_heap_info {
     uint32_t id, uid, gid, mode;
-    uint32_t flags; /* HEAPD_TEMPORARY, HEAPD_PERSISTENT, HEAPD_DEBUG */
+    uint32_t flags; /* HEAPD_TEMPORARY, HEAPD_PERSISTENT, HEAPD_DEBUG, HEAPD_COMMON */
     uint32_t clients;
     char name[HEAPD_NAME_SIZE];
     uint64_t reserved, committed, resident;

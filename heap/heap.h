@@ -49,7 +49,8 @@ enum {
     BLOCK_SHARED = 1 << 0,
     BLOCK_PUBLISHED = 1 << 1,
     BLOCK_FREED = 1 << 2,
-    BLOCK_FLAGS = BLOCK_SHARED | BLOCK_PUBLISHED | BLOCK_FREED,
+    BLOCK_READ_ONLY = 1 << 5, /* snapshots use the two bits below it */
+    BLOCK_FLAGS = BLOCK_SHARED | BLOCK_PUBLISHED | BLOCK_FREED | BLOCK_READ_ONLY,
 };
 
 struct block {

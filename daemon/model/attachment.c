@@ -111,15 +111,16 @@ void attachment_settle(struct attachment *attachment)
     uint32_t phase = attachment->kept->phase;
 
     if (phase == ATTACHMENT_CLOSING ||
-        (phase == ATTACHMENT_CLOSED && attachment_is_empty(attachment)))
+        (phase == ATTACHMENT_CLOSED &&
+         (attachment_is_empty(attachment) || attachment_has_bequest(attachment))))
         chore_queue(&attachment->chore, hooks.end_attachment);
 }
 
 void attachment_close(struct attachment *attachment)
 {
-    if (attachment->kept->phase != ATTACHMENT_OPEN)
-        return;
-    STATE_SET(attachment->kept->phase, ATTACHMENT_CLOSING);
-    watches_close_of(attachment->client, attachment);
+    if (attachment->kept->phase == ATTACHMENT_OPEN) {
+        STATE_SET(attachment->kept->phase, ATTACHMENT_CLOSING);
+        watches_close_of(attachment->client, attachment);
+    }
     attachment_settle(attachment);
 }

@@ -57,6 +57,26 @@ static inline struct user *attachment_payer(const struct attachment *attachment)
                : attachment->hosted->payer;
 }
 
+/* The id that others see for its client: 0 if it is a user's estate. */
+static inline uint32_t attachment_client_id(const struct attachment *attachment)
+{
+    return client_is_estate(attachment->client) ? 0 : attachment->client->kept->serial;
+}
+
+/* Whether its shared blocks are orphans, but for those that names own. */
+static inline bool attachment_has_orphans(const struct attachment *attachment)
+{
+    return attachment->client->kept->ended && !attachment->hosted->kept->common;
+}
+
+/* Whether it has blocks that are due to pass to its user's estate. */
+static inline bool attachment_has_bequest(const struct attachment *attachment)
+{
+    return attachment->hosted->kept->common && !hosted_heap_is_destroyed(attachment->hosted) &&
+           attachment->client->kept->ended && !client_is_estate(attachment->client) &&
+           attachment_owner(attachment)->first;
+}
+
 /* Needs the clients, and the table of heaps. */
 bool attachments_restore(void);
 
@@ -66,7 +86,7 @@ struct attachment *attachment_open(struct client *client, struct hosted_heap *ho
 /* The attachment that a client's handle names, if it has the access. NULL after a refusal. */
 struct attachment *attachment_find(const struct client *client, uint32_t handle,
                                    enum access access);
-/* Starts the chore that reclaims what it has. Does nothing if it is not open. */
+/* Starts the chore that reclaims what it has. If it is not open, it is only settled. */
 void attachment_close(struct attachment *attachment);
 /* Once nothing is left to reclaim. */
 void attachment_finish_closing(struct attachment *attachment);

@@ -180,6 +180,19 @@ struct client *client_new(struct user *user, struct credentials *credentials, in
     return client;
 }
 
+struct client *client_new_estate(struct user *user)
+{
+    struct client *client = table_add(&clients);
+
+    if (!client)
+        return NULL;
+    client->kept->uid = user->uid;
+    client->kept->ended = ENDED_AS_ESTATE;
+    client->socket = -1;
+    client_join_user(client, user);
+    return client;
+}
+
 struct token client_token(const struct client *client)
 {
     struct token token = {.index = table_index(&clients, client)};

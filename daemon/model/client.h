@@ -53,6 +53,9 @@ void clients_configure(void);
 /* Stores the socket, and takes the credentials over. NULL after a refusal. */
 struct client *client_new(struct user *user, struct credentials *credentials, int socket,
                           const Heapd__Hello *hello);
+/* A row for one of the user's estates. It must get an attachment, or be settled. NULL after a
+ * refusal. */
+struct client *client_new_estate(struct user *user);
 struct token client_token(const struct client *client);
 /* The user's live client that was given the token. NULL after a refusal. */
 struct client *client_by_token(const struct user *user, ProtobufCBinaryData bytes);
@@ -60,6 +63,11 @@ struct client *client_by_token(const struct user *user, ProtobufCBinaryData byte
 void client_leave_user(struct client *client);
 /* Removes a client that has ended, if nothing of it is left. */
 void client_settle(struct client *client);
+
+static inline bool client_is_estate(const struct client *client)
+{
+    return client->kept->ended == ENDED_AS_ESTATE;
+}
 
 bool client_is_root(const struct client *client);
 /* Whether the client may see everyone's accounting. */

@@ -134,10 +134,13 @@ struct hosted_heap *hosted_heap_new(struct user *user, gid_t gid, const char nam
     kept->uid = user->uid;
     kept->gid = gid;
     kept->mode = open->mode ? open->mode : DEFAULT_MODE;
-    kept->lifetime = open->temporary    ? LIFETIME_TEMPORARY
+    kept->lifetime = open->loading      ? LIFETIME_LOADING
+                     : open->temporary  ? LIFETIME_TEMPORARY
                      : open->persistent ? LIFETIME_PERSISTENT
                                         : LIFETIME_WHILE_USED;
-    memcpy(kept->name, name, NAME_SIZE);
+    kept->common = open->common != 0;
+    if (!open->loading)
+        memcpy(kept->name, name, NAME_SIZE);
 
     struct heap_host host = hosted_heap_host(hosted);
     heap_create(&hosted->heap, &host, reserved, open->debug, seed);
@@ -229,7 +232,7 @@ bool hosted_heap_is_due(const struct hosted_heap *hosted)
 {
     if (hosted->openers.blocks > 0 || hosted->kept->lifetime == LIFETIME_PERSISTENT)
         return false;
-    return hosted->kept->lifetime == LIFETIME_TEMPORARY ||
+    return hosted->kept->lifetime != LIFETIME_WHILE_USED ||
            (!hosted->heap.live_blocks && LIST_EMPTY(&hosted->spaces));
 }
 

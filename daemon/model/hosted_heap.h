@@ -45,7 +45,7 @@ extern struct table hosted_heaps;
 
 static inline bool hosted_heap_is_destroyed(const struct hosted_heap *hosted)
 {
-    return !hosted->kept->name[0];
+    return !hosted->kept->name[0] && hosted->kept->lifetime != LIFETIME_LOADING;
 }
 
 /* Needs the attachments' accounts, which it charges. */

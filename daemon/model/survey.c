@@ -17,7 +17,7 @@ enum {
 
 struct payer {
     uint32_t client;
-    bool has_ended;
+    bool has_orphans;
 };
 
 /* In the copy, a live block's first_hold is its number of holders, and a piece's is the index of
@@ -30,7 +30,8 @@ static void describe(void *context, const struct block *block, struct heap_block
     if (block->state == BLOCK_LIVE) {
         infos->owner = payer->client;
         infos->holders = (uint16_t)min_u64(block->first_hold, UINT16_MAX);
-        infos->flags |= payer->has_ended && block->flags == BLOCK_SHARED ? BLOCK_ORPHAN : 0;
+        if (payer->has_orphans && (block->flags & ~BLOCK_READ_ONLY) == BLOCK_SHARED)
+            infos->flags |= BLOCK_ORPHAN;
         return;
     }
     for (uint32_t i = 0, count = piece_slots(block); i < count; i++) {
@@ -102,10 +103,9 @@ static void survey_copy_owners(struct survey *survey, const struct hosted_heap *
 
     survey->leased_allocs = hosted->kept->leased_allocs;
     attachments_for_each (attachment, hosted, of_heap) {
-        const struct kept_client *client = attachment->client->kept;
-
         survey->heap.host.owners[attachment_id(attachment)] = *attachment_owner(attachment);
-        survey->payers[attachment_id(attachment)] = (struct payer){client->serial, client->ended};
+        survey->payers[attachment_id(attachment)] =
+            (struct payer){attachment_client_id(attachment), attachment_has_orphans(attachment)};
         if (attachment->lease)
             survey->leased_allocs += lease_count_allocs(attachment->lease);
     }

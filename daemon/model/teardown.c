@@ -1,6 +1,7 @@
 #include "daemon/model/teardown.h"
 
 #include "daemon/model/block.h"
+#include "daemon/model/estate.h"
 #include "daemon/model/footprint.h"
 #include "daemon/model/hold.h"
 #include "daemon/model/hooks.h"
@@ -34,7 +35,7 @@ void client_end(struct client *client)
                size_format(client_charged(client)).text);
     STATE_SET(client->kept->ended, true);
     STATE_SET(client->kept->since_ms, now_ms());
-    LIST_FOREACH (attachment, &client->attachments, of_client)
+    attachments_for_each (attachment, client, of_client)
         attachment_close(attachment);
     client_leave_user(client);
     survey_drop(client);
@@ -106,6 +107,8 @@ static bool attachment_end(struct chore *chore)
         /* Decay also finds the pages that the client touched outside any block. */
         hosted_heap_note_use(attachment->hosted);
     }
+    if (!estate_inherit(attachment))
+        return false;
     hosted_heap_settle(attachment->hosted);
     if (attachment_is_empty(attachment))
         attachment_remove(attachment);
@@ -215,11 +218,11 @@ static void sweep_attachment(struct attachment *attachment, Heapd__Swept *swept)
     }
 }
 
-static bool creator_ended(const struct attachment *attachment, uint64_t age_ms)
+static bool has_old_orphans(const struct attachment *attachment, uint64_t age_ms)
 {
     const struct kept_client *creator = attachment->client->kept;
 
-    return creator->ended && now_ms() - creator->since_ms >= age_ms;
+    return attachment_has_orphans(attachment) && now_ms() - creator->since_ms >= age_ms;
 }
 
 void orphans_sweep(struct hosted_heap *hosted, const Heapd__Sweep *sweep, Heapd__Swept *swept)
@@ -229,11 +232,11 @@ void orphans_sweep(struct hosted_heap *hosted, const Heapd__Sweep *sweep, Heapd_
     leases_drain_heap(hosted);
     slice_begin();
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
-        swept->more |= creator_ended(attachment, sweep->age_ms);
+        swept->more |= has_old_orphans(attachment, sweep->age_ms);
     LIST_FOREACH (attachment, &hosted->closed_attachments, of_heap) {
         const struct account *owned = &attachment_owner(attachment)->account;
 
-        if (swept->more || !creator_ended(attachment, sweep->age_ms))
+        if (swept->more || !has_old_orphans(attachment, sweep->age_ms))
             continue;
         if (sweep->dry_run) {
             swept->blocks += owned->blocks - attachment->published.blocks;

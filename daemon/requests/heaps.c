@@ -14,7 +14,7 @@ static bool hosted_heap_may_open(const struct hosted_heap *hosted, const struct 
 {
     const struct kept_heap *kept = hosted->kept;
 
-    if (open->create && open->exclusive)
+    if (open->loading || (open->create && open->exclusive))
         return refuse(HEAPD__ERROR__EXISTS, "heap \"%s\" exists already", kept->name);
     return hosted_heap_allows(hosted, client, open->read_only ? ACCESS_READ : ACCESS_WRITE) ||
            refuse(HEAPD__ERROR__DENIED,
@@ -51,20 +51,26 @@ bool handle_open(struct request *request)
     struct hosted_heap *hosted = hosted_heap_find(client, uid, name);
     if (hosted && !hosted_heap_may_open(hosted, client, open))
         return false;
-    if (!hosted && open->create)
+
+    bool creates = !hosted && open->create;
+    if (creates)
         hosted = hosted_heap_create(client, uid, name, open);
     if (!hosted)
         return false;
 
     struct attachment *attachment = attachment_open(client, hosted, open->read_only);
     if (!attachment) {
-        hosted_heap_settle(hosted);
+        if (creates)
+            hosted_heap_unlink(hosted);
         return false;
     }
     request->answer.opened.heap = table_key(&attachments, attachment);
     request->answer.opened.reserved = hosted->contents.size;
     request->answer.opened.header_size = hosted->heap.header_size;
     request->answer.opened.debug = hosted->heap.header->debug != 0;
+    request->answer.opened.common = hosted->kept->common != 0;
+    request->answer.opened.instance = hosted->heap.header->seed;
+    request->answer.opened.created = creates;
     return true;
 }
 
@@ -72,6 +78,17 @@ bool handle_close(struct request *request)
 {
     attachment_close(request->attachment);
     return true;
+}
+
+/* Takes back the making of a heap, unless anyone has begun to use it. */
+bool handle_abandon(struct request *request)
+{
+    struct hosted_heap *hosted = request->attachment->hosted;
+
+    if (hosted_heap_is_ruled_by(hosted, request->client) && hosted->openers.blocks == 1 &&
+        !hosted->heap.live_blocks && LIST_EMPTY(&hosted->spaces))
+        hosted_heap_unlink(hosted);
+    return handle_close(request);
 }
 
 bool handle_map_heap(struct request *request)

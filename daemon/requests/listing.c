@@ -35,7 +35,7 @@ static void usage_add(Heapd__Usage *usage, const struct attachment *attachment)
     usage->charged += account->bytes + attachment->debts.bytes + attachment->guests.bytes;
     usage->blocks += account->blocks + attachment->debts.blocks;
     usage->held += attachment->held.bytes;
-    if (attachment->client->kept->ended)
+    if (attachment_has_orphans(attachment))
         usage->orphaned += account->bytes - attachment->published.bytes;
 }
 
@@ -91,7 +91,7 @@ static void listing_add_client(struct listing *listing, const struct client *cli
 
 static void listing_add_attachment(struct listing *listing, const struct attachment *attachment)
 {
-    if (listing->message->n_attachments == MAX_LISTED)
+    if (listing->message->n_attachments == MAX_LISTED || client_is_estate(attachment->client))
         return;
 
     Heapd__AttachmentInfo *info = message_new(&heapd__attachment_info__descriptor);
@@ -115,6 +115,7 @@ static void listing_add_heap(struct listing *listing, const struct hosted_heap *
     info->temporary = kept->lifetime == LIFETIME_TEMPORARY;
     info->persistent = kept->lifetime == LIFETIME_PERSISTENT;
     info->debug = hosted->heap.header->debug != 0;
+    info->common = kept->common != 0;
     info->clients = (uint32_t)hosted->openers.blocks;
     info->destroyed = hosted_heap_is_destroyed(hosted);
     info->name = info->destroyed ? kept->former_name : kept->name;

@@ -44,6 +44,8 @@ bool answer_block(struct request *request, const struct block *block)
     request->answer.block.offset = block_offset(block);
     request->answer.block.size = block_size(block);
     request->answer.block.requested = block->requested;
+    request->answer.block.read_only = (block->flags & BLOCK_READ_ONLY) != 0;
+    request->answer.block.freed = (block->flags & BLOCK_FREED) != 0;
     return true;
 }
 
@@ -58,6 +60,13 @@ bool transfer_is_admissible(uint64_t length)
     return length <= MAX_TRANSFER ||
            refuse(HEAPD__ERROR__LIMIT, "a transfer of %" PRIu64 " bytes is above the limit of %d",
                   length, MAX_TRANSFER);
+}
+
+bool batch_is_admissible(size_t count)
+{
+    return count <= MAX_BATCH ||
+           refuse(HEAPD__ERROR__LIMIT, "a batch of %zu items is above the limit of %d", count,
+                  MAX_BATCH);
 }
 
 bool request_decode(struct request *request, struct client *client, ProtobufCBinaryData bytes)

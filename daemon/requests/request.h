@@ -80,3 +80,5 @@ bool answer_block(struct request *request, const struct block *block);
 bool answer_descriptor(struct request *request, int descriptor);
 /* Refuses a read or a write of more than MAX_TRANSFER bytes. */
 bool transfer_is_admissible(uint64_t length);
+/* Refuses more than MAX_BATCH items. */
+bool batch_is_admissible(size_t count);

@@ -17,6 +17,7 @@ static const struct request_type request_types[] = {
 
     [ON(OPEN)] = {handle_open, ON_NOTHING, CHANGES, GIVES(OPENED, opened)},
     [ON(CLOSE)] = {handle_close, READS_HEAP, CHANGES, EMPTY},
+    [ON(ABANDON)] = {handle_abandon, READS_HEAP, CHANGES, EMPTY},
     [ON(DESTROY)] = {handle_destroy, ON_NOTHING, CHANGES, EMPTY},
     [ON(SET_ACCESS)] = {handle_set_access, ON_NOTHING, CHANGES, EMPTY},
     [ON(MAP_HEAP)] = {handle_map_heap, READS_HEAP, LOOKS, EMPTY},
@@ -33,6 +34,8 @@ static const struct request_type request_types[] = {
     [ON(REALLOCATE)] = {handle_reallocate, WRITES_HEAP, CHANGES, GIVES(BLOCK, block)},
     [ON(SHARE)] = {handle_share, WRITES_HEAP, CHANGES, GIVES(BLOCK, block)},
     [ON(QUERY)] = {handle_query, READS_HEAP, LOOKS, GIVES(BLOCK, block)},
+    [ON(LOCATE)] = {handle_locate, READS_HEAP, LOOKS, GIVES(BLOCK, block)},
+    [ON(PROTECT)] = {handle_protect, WRITES_HEAP, CHANGES, GIVES(BLOCK, block)},
     [ON(HOLD)] = {handle_hold, READS_HEAP, CHANGES, GIVES(BLOCK, block)},
     [ON(RELEASE)] = {handle_release, READS_HEAP, CHANGES, EMPTY},
     [ON(OFFER)] = {handle_offer, READS_HEAP, CHANGES, GIVES(BLOCK, block)},
@@ -42,6 +45,9 @@ static const struct request_type request_types[] = {
     [ON(WRITE)] = {handle_write, WRITES_HEAP, CHANGES, EMPTY},
     [ON(MAP_LEASE)] = {handle_map_lease, WRITES_HEAP, CHANGES, EMPTY},
     [ON(LEASE)] = {handle_lease, WRITES_HEAP, CHANGES, GIVES(GRANT, grant)},
+
+    [ON(LOAD_BLOCKS)] = {handle_load_blocks, WRITES_HEAP, CHANGES, EMPTY},
+    [ON(FINISH_LOAD)] = {handle_finish_load, WRITES_HEAP, CHANGES, EMPTY},
 
     [ON(PUBLISH)] = {handle_publish, WRITES_HEAP, CHANGES, GIVES(BLOCK, block)},
     [ON(UNPUBLISH)] = {handle_unpublish, WRITES_HEAP, CHANGES, EMPTY},

@@ -33,12 +33,14 @@ const struct request_type *request_type_of(Heapd__Request__BodyCase kind);
 /* clients.c */
 request_fn handle_status, handle_sync, handle_leave;
 /* heaps.c */
-request_fn handle_open, handle_close, handle_destroy, handle_set_access, handle_map_heap,
-    handle_trim, handle_sweep;
+request_fn handle_open, handle_close, handle_abandon, handle_destroy, handle_set_access,
+    handle_map_heap, handle_trim, handle_sweep;
 /* blocks.c */
 request_fn handle_allocate, handle_allocate_batch, handle_free, handle_free_batch,
     handle_reallocate, handle_share, handle_query, handle_hold, handle_release, handle_read,
-    handle_write;
+    handle_write, handle_locate, handle_protect;
+/* loading.c */
+request_fn handle_load_blocks, handle_finish_load;
 /* offers.c */
 request_fn handle_offer, handle_claim, handle_leave_offers;
 /* leases.c */

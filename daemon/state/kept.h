@@ -42,6 +42,11 @@ struct state_header {
     struct config config;
 };
 
+/* The value of `ended` in a row that stands for no client, but for its user; see estate.h. */
+enum {
+    ENDED_AS_ESTATE = 2
+};
+
 struct kept_client {
     uint32_t serial; /* the id that others see */
     uint32_t uid, pid;
@@ -61,13 +66,15 @@ struct kept_client {
 enum heap_lifetime {
     LIFETIME_WHILE_USED,
     LIFETIME_TEMPORARY,
-    LIFETIME_PERSISTENT
+    LIFETIME_PERSISTENT,
+    LIFETIME_LOADING /* temporary and nameless, until it becomes persistent */
 };
 
 struct kept_heap {
     uint32_t serial; /* the id that clients see */
     uint32_t uid, gid, mode;
     uint32_t lifetime;
+    uint32_t common;
     uint64_t leased_allocs;      /* by leases that have ended */
     char name[NAME_SIZE];        /* empty once it is destroyed */
     char former_name[NAME_SIZE]; /* for listings, once it is destroyed */
@@ -162,8 +169,8 @@ PIN(journal_entry, 16, AT(file, 8) AT(size, 12))
 PIN(kept_client, 160, AT(uid, 4) AT(pid, 8) AT(ended, 12) AT(resumable, 16) AT(deferred_error, 20)
     AT(deferred_ref, 24) AT(since_ms, 32) AT(asked_quota, 40) AT(reply, 48) AT(requests, 64)
     AT(refusals, 72) AT(secret, 80) AT(label, 96))
-PIN(kept_heap, 160, AT(uid, 4) AT(gid, 8) AT(mode, 12) AT(lifetime, 16) AT(leased_allocs, 24)
-    AT(name, 32) AT(former_name, 96))
+PIN(kept_heap, 160, AT(uid, 4) AT(gid, 8) AT(mode, 12) AT(lifetime, 16) AT(common, 20)
+    AT(leased_allocs, 24) AT(name, 32) AT(former_name, 96))
 PIN(kept_attachment, 24, AT(client, 4) AT(heap, 8) AT(read_only, 12) AT(phase, 16)
     AT(leaves_offers, 18) AT(has_lease, 20))
 PIN(kept_run, 28, AT(attachment, 4) AT(number, 8) AT(first_word, 12) AT(slot_size, 16) AT(chunk, 20)
