@@ -8,7 +8,7 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/heapd.h ${public}/heapd.h SYMBOLIC)
 add_library(heapd_header INTERFACE)
 target_include_directories(heapd_header INTERFACE ${public})
 
-foreach(layer core heap space checkpoint)
+foreach(layer core file heap space checkpoint)
     add_subdirectory(${layer})
     list(APPEND objects $<TARGET_OBJECTS:heapd_client_${layer}>)
 endforeach()

@@ -45,7 +45,8 @@ static void heap_info_copy(heapd_heap_info *info, const Heapd__HeapInfo *heap)
                               .mode = heap->mode,
                               .flags = (heap->temporary ? HEAPD_TEMPORARY : 0U) |
                                        (heap->persistent ? HEAPD_PERSISTENT : 0U) |
-                                       (heap->debug ? HEAPD_DEBUG : 0U),
+                                       (heap->debug ? HEAPD_DEBUG : 0U) |
+                                       (heap->common ? HEAPD_COMMON : 0U),
                               .clients = heap->clients,
                               .reserved = heap->reserved,
                               .committed = heap->committed,

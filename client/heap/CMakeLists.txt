@@ -1,1 +1,1 @@
-heapd_add_layer(heapd_client_heap heapd_client_core)
+heapd_add_layer(heapd_client_heap heapd_client_file)

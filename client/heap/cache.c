@@ -209,7 +209,7 @@ struct cache *cache_seek(heapd_heap *heap)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t key = *heap->key;
-    if (heap->debug || heap->read_only)
+    if (heap->debug || heap->read_only || heap->properties.flags & HEAPD_COMMON)
         return NULL;
     pthread_once(&once, caches_init);
     if (!can_cache || !lease_map(heap))

@@ -1,18 +1,18 @@
 /* Opening, closing and administering heaps. */
 #include "client/heap/heap.h"
 
-#include "client/core/aligned.h"
 #include "client/core/argument.h"
 #include "client/heap/cache.h"
-#include "util/size.h"
+#include "client/heap/mapping.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 enum {
     OPEN_FLAGS = HEAPD_CREATE | HEAPD_EXCLUSIVE | HEAPD_READ_ONLY | HEAPD_TEMPORARY |
-                 HEAPD_PERSISTENT | HEAPD_DEBUG,
+                 HEAPD_PERSISTENT | HEAPD_DEBUG | HEAPD_COMMON,
 };
 
 int heap_refuse(const heapd_heap *heap)
@@ -22,14 +22,34 @@ int heap_refuse(const heapd_heap *heap)
     return error ? error : fail(HEAPD_E_READ_ONLY, "the heap was opened for reading only");
 }
 
+int heap_check_descriptor(const heapd_heap *heap)
+{
+    return descriptor_is_intact(&heap->descriptor)
+               ? 0
+               : fail(HEAPD_E_SYSTEM, "the program has closed the heap's descriptor");
+}
+
+bool heap_reaches_now(heapd_heap *heap, uint64_t end)
+{
+    struct stat file;
+
+    if (!descriptor_is_intact(&heap->descriptor) || fstat(heap->descriptor.fd, &file) != 0)
+        return false;
+
+    uint64_t length = min_u64((uint64_t)file.st_size, heap->reserved);
+    atomic_store_explicit(&heap->length, length, memory_order_relaxed);
+    return end <= length;
+}
+
 static void heap_free(struct handle *listed)
 {
     heapd_heap *heap = CONTAINER_OF(listed, heapd_heap, listed);
 
     caches_discard(heap);
     lease_unmap(heap);
-    if (heap->base)
-        munmap(heap->base, heap->reserved);
+    mapping_free(heap->mapping);
+    mapping_free(heap->read_only_mapping);
+    free(heap->protections.entries);
     client_close_descriptor(heap->client, &heap->descriptor);
     key_free(heap->key);
     free(heap);
@@ -44,22 +64,16 @@ static const struct handle_kind heap_kind = {.discard = heap_free, .stop = heap_
 
 static int heap_map(heapd_heap *heap, uint32_t header_size)
 {
-    Heapd__Handle handle = {.heap = heap->handle};
+    Heapd__MapHeap request = {.heap = heap->handle, .may_be_short = true};
     int fd = -1;
-    int error = client_ask_descriptor(heap->client, REQUEST(MAP_HEAP), &handle, &fd);
+    int error = client_ask_descriptor(heap->client, REQUEST(MAP_HEAP), &request, &fd);
 
     if (error)
         return error;
     heap->descriptor = descriptor_of(fd);
-    /* Blocks may be aligned to more than a page, so the mapping must be too. */
-    heap->base = map_aligned(heap->reserved, HEAP_MAX_ALIGNMENT,
-                             PROT_READ | (heap->read_only ? 0 : PROT_WRITE), fd);
-    if (!heap->base)
-        return fail(HEAPD_E_SYSTEM,
-                    "could not map the heap, which needs %s of address space: %m; raise `ulimit "
-                    "-v`, or make the heap with a smaller reserve",
-                    size_format(heap->reserved).text);
-    madvise(heap->base, heap->reserved, MADV_DONTDUMP);
+    heap->mapping = mapping_new(heap, PROT_READ | (heap->read_only ? 0 : PROT_WRITE), &heap->base);
+    if (!heap->mapping)
+        return heapd_last_error();
     heap->payloads = heap->base + header_size;
     heap->key = key_new();
     if (!heap->key)
@@ -82,6 +96,7 @@ static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read
                          .opens = 1,
                          .read_only = read_only,
                          .debug = opened->debug,
+                         .protections.lock = PTHREAD_MUTEX_INITIALIZER,
                          .setup_lock = PTHREAD_MUTEX_INITIALIZER,
                          .lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -90,21 +105,16 @@ static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read
         heap_free(&heap->listed);
         return error;
     }
+    heap->properties = (heapd_properties){
+        .base = heap->base,
+        .reserved = heap->reserved,
+        .flags = (read_only ? HEAPD_READ_ONLY : 0U) | (opened->debug ? HEAPD_DEBUG : 0U) |
+                 (opened->common ? HEAPD_COMMON : 0U),
+        .instance = opened->instance,
+    };
     handle_add(client, &heap->listed, &heap_kind);
     *made = heap;
     return 0;
-}
-
-/* Closes a heap that could not be mapped. A new persistent one is destroyed too, or it would stay
- * and make the next exclusive open fail. */
-static void open_undo(heapd_client *client, const Heapd__Open *open, uint32_t number)
-{
-    Heapd__Handle handle = {.heap = number};
-    Heapd__Path path = {.name = open->name, .has_uid = open->has_uid, .uid = open->uid};
-
-    if (open->create && open->exclusive && open->persistent)
-        client_ask(client, REQUEST(DESTROY), &path);
-    client_ask(client, REQUEST(CLOSE), &handle);
 }
 
 static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap **found)
@@ -126,14 +136,15 @@ static int heap_open_locked(heapd_client *client, Heapd__Open *open, heapd_heap 
     }
     error = heap_new(client, &opened, open->read_only, found);
     if (error)
-        open_undo(client, open, opened.heap);
+        client_ask(client, opened.created ? REQUEST(ABANDON) : REQUEST(CLOSE),
+                   &(Heapd__Handle){.heap = opened.heap});
     return error;
 }
 
-int heapd_open(heapd_client *client, const char *name, unsigned flags,
-               const heapd_heap_options *options, heapd_heap **heap)
+int heap_open(heapd_client *client, const char *name, unsigned flags,
+              const heapd_heap_options *options, bool loading, heapd_heap **heap)
 {
-    Heapd__Open open = {0};
+    Heapd__Open open = {.loading = loading};
     heapd_heap_options ours;
     int error = client_check(client);
 
@@ -151,6 +162,7 @@ int heapd_open(heapd_client *client, const char *name, unsigned flags,
     open.temporary = (flags & HEAPD_TEMPORARY) != 0;
     open.persistent = (flags & HEAPD_PERSISTENT) != 0;
     open.debug = (flags & HEAPD_DEBUG) != 0;
+    open.common = (flags & HEAPD_COMMON) != 0;
     open.reserve = ours.reserve;
     open.mode = ours.mode;
 
@@ -158,6 +170,19 @@ int heapd_open(heapd_client *client, const char *name, unsigned flags,
     error = heap_open_locked(client, &open, heap);
     handles_unlock(client);
     return error;
+}
+
+int heapd_open(heapd_client *client, const char *name, unsigned flags,
+               const heapd_heap_options *options, heapd_heap **heap)
+{
+    return heap_open(client, name, flags, options, false, heap);
+}
+
+const heapd_properties *heapd_get_properties(heapd_heap *heap)
+{
+    if (!heap)
+        fail_missing("the heap");
+    return heap ? &heap->properties : NULL;
 }
 
 void heapd_close(heapd_heap *heap)

@@ -1,5 +1,6 @@
 /* The library's side of a lease: mapping it, asking for slots, and the queue of frees. */
 #include "client/heap/cache.h"
+#include "client/heap/protection.h"
 
 #include <linux/membarrier.h>
 #include <sys/mman.h>
@@ -118,6 +119,7 @@ static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t 
 
             if (atomic_load_explicit(word, memory_order_relaxed) != parked)
                 continue;
+            protections_lift(cache->heap, (uint64_t)entry.start * HEAP_ALIGNMENT, slot_size);
             cache_push(cache, bin, entry);
             took = true;
         }

@@ -10,15 +10,29 @@ static Heapd__Name name_of(const heapd_heap *heap, const char *text)
     return (Heapd__Name){.heap = handle_or_none(heap), .name = bytes_of(text)};
 }
 
-heapd_ref heapd_publish(heapd_heap *heap, const char *name, void *block)
+static heapd_ref publish(heapd_heap *heap, const char *name, void *block, bool has_expected,
+                         heapd_ref expected)
 {
-    Heapd__Publish publish = {
-        .heap = handle_or_none(heap), .by_offset = true, .name = bytes_of(name)};
+    Heapd__Publish request = {.heap = handle_or_none(heap),
+                              .by_offset = true,
+                              .name = bytes_of(name),
+                              .has_expected = has_expected,
+                              .expected = expected};
     heapd_block published;
 
-    if (heap_check(heap, true) || block_offset_of(heap, block, &publish.offset))
+    if (heap_check(heap, true) || block_offset_of(heap, block, &request.offset))
         return 0;
-    return block_call(heap, REQUEST(PUBLISH), &publish, &published) ? 0 : published.ref;
+    return block_call(heap, REQUEST(PUBLISH), &request, &published) ? 0 : published.ref;
+}
+
+heapd_ref heapd_publish(heapd_heap *heap, const char *name, void *block)
+{
+    return publish(heap, name, block, false, 0);
+}
+
+heapd_ref heapd_publish_if(heapd_heap *heap, const char *name, void *block, heapd_ref expected)
+{
+    return publish(heap, name, block, true, expected);
 }
 
 int heapd_unpublish(heapd_heap *heap, const char *name)

@@ -1,6 +1,7 @@
 /* Calls on a block that the caller has: freeing, resizing and sharing it. Each works on the slot's
  * word if the block is leased, and falls back on a request. */
 #include "client/heap/cache.h"
+#include "client/heap/protection.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -76,7 +77,10 @@ __attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
         return heap_check(heap, true); /* waking the daemon may have shown that it is gone */
 
     Heapd__Target target = target_at(heap, found.offset);
-    return client_ask(heap->client, REQUEST(FREE), &target);
+    error = client_ask(heap->client, REQUEST(FREE), &target);
+    if (!error)
+        protections_review(heap, found.offset, 1);
+    return error;
 }
 
 static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const void *block)

@@ -9,7 +9,8 @@ static_assert(sizeof(heapd_snapshot_block) == sizeof(struct heap_block_info) &&
                   offsetof(heapd_snapshot_block, flags) ==
                       offsetof(struct heap_block_info, flags) &&
                   HEAPD_BLOCK_GUEST == (int)BLOCK_EXTENT &&
-                  HEAPD_BLOCK_DAMAGED == (int)BLOCK_DAMAGED && HEAPD_BUCKETS == SIZE_CLASSES,
+                  HEAPD_BLOCK_DAMAGED == (int)BLOCK_DAMAGED &&
+                  HEAPD_BLOCK_READ_ONLY == (int)BLOCK_READ_ONLY && HEAPD_BUCKETS == SIZE_CLASSES,
               "the daemon's blocks are copied straight to the caller");
 
 static void summary_copy(heapd_snapshot_summary *summary, const Heapd__Snapshot *answer)

@@ -48,6 +48,8 @@ struct block *block_new(struct attachment *attachment, struct heap_request *want
 
     if (!block_admit(attachment, wanted))
         return NULL;
+    if (hosted->kept->common)
+        wanted->flags |= BLOCK_SHARED;
     wanted->owner = attachment_id(attachment);
     wanted->max_size = quota_room(attachment->client);
     if (heap_allocate(&hosted->heap, wanted, &block) == HEAP_OK)

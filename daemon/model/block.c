@@ -131,6 +131,60 @@ struct block *target_find_to_change(struct attachment *attachment, struct target
     return NULL;
 }
 
+bool block_is_open_to(const struct block *block, const struct client *client)
+{
+    return block->flags & BLOCK_SHARED || attachment_of(block)->client == client;
+}
+
+/* Looking at a leased block leaves it leased, but for the caller's own unshared one, which has no
+ * ref until it is adopted. */
+static const struct block *slot_locate(struct attachment *attachment, const struct block *piece,
+                                       uint64_t offset, struct block *stand_in)
+{
+    uint64_t start = offset - (offset - block_offset(piece)) % piece->requested;
+    struct slot slot = slot_read(attachment->hosted, start);
+
+    if (!slot.live || (!slot.flags && attachment_of(piece)->client == attachment->client))
+        return block_by_offset(attachment, start);
+    *stand_in = (struct block){.start = (uint32_t)(start / HEAP_ALIGNMENT),
+                               .units = piece->requested / HEAP_ALIGNMENT,
+                               .requested = slot.requested,
+                               .generation = word_generation(slot.word),
+                               .owner = piece->owner,
+                               .flags = (uint8_t)slot.flags};
+    return stand_in;
+}
+
+const struct block *block_locate(struct attachment *attachment, uint64_t offset,
+                                 struct block *stand_in)
+{
+    const struct heap *heap = &attachment->hosted->heap;
+
+    if (offset >= heap->header->committed) {
+        refuse_heap_status(attachment->hosted, HEAP_FOREIGN, offset);
+        return NULL;
+    }
+
+    const struct block *block = heap_covering(heap, offset);
+    if (block->state == BLOCK_RUN)
+        block = slot_locate(attachment, block, offset, stand_in);
+    else if (block->state != BLOCK_LIVE ||
+             (block->flags & BLOCK_FREED && !hold_find(attachment, block)))
+        block = block_by_offset(attachment, block_offset(block)); /* says why it is no block */
+    if (!block || offset - heap_payload_offset(heap, block) < block->requested)
+        return block;
+    refuse_heap_status(attachment->hosted, HEAP_FOREIGN, offset);
+    return NULL;
+}
+
+bool block_is_writable(const struct block *block)
+{
+    return !(block->flags & BLOCK_READ_ONLY) ||
+           refuse(HEAPD__ERROR__READ_ONLY,
+                  "the block at offset %" PRIu64 " is protected; make it writable first",
+                  block_offset(block));
+}
+
 void block_free(struct hosted_heap *hosted, struct block *block)
 {
     struct attachment *owner = attachment_of(block);

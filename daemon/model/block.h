@@ -19,6 +19,14 @@ struct block *target_find(struct attachment *attachment, struct target target);
 struct block *target_find_to_read(struct attachment *attachment, struct target target);
 /* As target_find, for a block that may be freed or resized: unpublished, with its guards whole. */
 struct block *target_find_to_change(struct attachment *attachment, struct target target);
+/* The live block, whoever's it is, with the byte at `offset` in its payload. A leased one may be
+ * described in `*stand_in` rather than adopted. NULL after a refusal. */
+const struct block *block_locate(struct attachment *attachment, uint64_t offset,
+                                 struct block *stand_in);
+/* Whether the client may name a live block. */
+bool block_is_open_to(const struct block *block, const struct client *client);
+/* Refuses a block that has been protected. */
+bool block_is_writable(const struct block *block);
 /* Turns the allocator's verdict on a size or an offset into a refusal. */
 bool refuse_heap_status(const struct hosted_heap *hosted, heap_status status, uint64_t value);
 

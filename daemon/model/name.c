@@ -3,6 +3,7 @@
 #include "daemon/base/text.h"
 #include "daemon/model/block.h"
 
+#include <inttypes.h>
 #include <search.h>
 
 static struct table names = TABLE_INIT(TABLE_NAMES, struct kept_name, struct name);
@@ -31,6 +32,32 @@ struct name *name_find(struct hosted_heap *hosted, ProtobufCBinaryData text)
     return found ? *found : NULL;
 }
 
+const struct name *name_of_block(const struct hosted_heap *hosted, const struct block *block)
+{
+    const struct name *name;
+
+    if (block->flags & BLOCK_PUBLISHED)
+        LIST_FOREACH (name, &hosted->names, link)
+            if (name_block(name) == block)
+                return name;
+    return NULL;
+}
+
+bool name_has(struct hosted_heap *hosted, ProtobufCBinaryData text, uint64_t ref)
+{
+    const struct name *name = name_find(hosted, text);
+
+    if (name)
+        return block_ref(name_block(name)) == ref ||
+               refuse(HEAPD__ERROR__MISMATCH,
+                      "name \"%s\" has ref 0x%016" PRIx64 ", which is not what was expected",
+                      name->kept->text, block_ref(name_block(name)));
+    if (refusal.error != HEAPD__ERROR__NOT_FOUND)
+        return false;
+    return !ref || refuse(HEAPD__ERROR__MISMATCH,
+                          "the name has no block, and ref 0x%016" PRIx64 " was expected", ref);
+}
+
 static bool name_link(struct name *name)
 {
     struct user *user = user_get(name->kept->uid);
@@ -43,11 +70,15 @@ static bool name_link(struct name *name)
     return true;
 }
 
+/* The count tells published blocks from orphans. A common heap has no orphans, and its blocks
+ * change owners while they are published. */
 static void name_count_block(struct name *name)
 {
     const struct block *block = name_block(name);
 
-    charge_set(&name->charges.published, &attachment_of(block)->published, block_size(block), 1);
+    if (!name->hosted->kept->common)
+        charge_set(&name->charges.published, &attachment_of(block)->published, block_size(block),
+                   1);
 }
 
 void name_remove(struct name *name)
@@ -97,7 +128,7 @@ bool name_publish(const struct attachment *attachment, ProtobufCBinaryData text,
         block_free(hosted, name_block(name));
     else if (refusal.error != HEAPD__ERROR__NOT_FOUND || !(name = name_new(attachment, text)))
         return false;
-    heap_set_flags(&hosted->heap, block, BLOCK_SHARED | BLOCK_PUBLISHED);
+    heap_set_flags(&hosted->heap, block, block->flags | BLOCK_SHARED | BLOCK_PUBLISHED);
     STATE_SET(name->kept->block, heap_block_id(&hosted->heap, block));
     name_count_block(name);
     watches_notify(&hosted->watches, name->kept->text);

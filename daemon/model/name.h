@@ -18,6 +18,10 @@ bool names_restore(void);
 /* NULL after a refusal. */
 struct name *name_find(struct hosted_heap *hosted, ProtobufCBinaryData text);
 struct block *name_block(const struct name *name);
+/* The name that owns the block, or NULL. */
+const struct name *name_of_block(const struct hosted_heap *hosted, const struct block *block);
+/* Refuses unless the name has the block with this ref, or has none and the ref is 0. */
+bool name_has(struct hosted_heap *hosted, ProtobufCBinaryData text, uint64_t ref);
 /* Gives the block to the name, which is made if need be, and frees the block that it had. */
 bool name_publish(const struct attachment *attachment, ProtobufCBinaryData text,
                   struct block *block);

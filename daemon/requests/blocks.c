@@ -3,9 +3,15 @@
 
 #include "daemon/model/allocation.h"
 #include "daemon/model/hold.h"
+#include "daemon/model/name.h"
 
 #include <inttypes.h>
 #include <unistd.h>
+
+enum {
+    PERMISSION_READ = 1,
+    PERMISSION_WRITE = 2
+};
 
 bool handle_allocate(struct request *request)
 {
@@ -21,9 +27,8 @@ bool handle_allocate(struct request *request)
 /* Readies the answer for so many items. */
 static bool batch_begin(Heapd__Batch *answer, size_t count)
 {
-    if (count > MAX_BATCH)
-        return refuse(HEAPD__ERROR__LIMIT, "a batch of %zu items is above the limit of %d", count,
-                      MAX_BATCH);
+    if (!batch_is_admissible(count))
+        return false;
     answer->errors = (ProtobufCBinaryData){count, answer_memory(count)};
     answer->refs = answer_memory(count * sizeof(*answer->refs));
     return true;
@@ -84,8 +89,9 @@ bool handle_reallocate(struct request *request)
     if (!block)
         return false;
     if (reallocate->size > 0)
-        return answer_block(
-            request, block_reallocate(attachment, block, reallocate->size, reallocate->in_place));
+        return block_is_writable(block) &&
+               answer_block(request, block_reallocate(attachment, block, reallocate->size,
+                                                      reallocate->in_place));
     block_free(attachment->hosted, block);
     return true;
 }
@@ -99,10 +105,55 @@ bool handle_share(struct request *request)
     return answer_block(request, block);
 }
 
+/* As answer_block, with who pays for the block and the name that owns it. */
+static bool answer_block_in_full(struct request *request, const struct block *block)
+{
+    if (!answer_block(request, block))
+        return false;
+
+    const struct attachment *owner = attachment_of(block);
+    const struct name *name = name_of_block(request->attachment->hosted, block);
+    request->answer.block.owner = owner ? attachment_client_id(owner) : 0;
+    if (name)
+        request->answer.block.name = name->kept->text;
+    return true;
+}
+
 bool handle_query(struct request *request)
 {
-    return answer_block(
+    return answer_block_in_full(
         request, target_find_to_read(request->attachment, TARGET_OF(request->message.query)));
+}
+
+bool handle_locate(struct request *request)
+{
+    struct block slot;
+    const struct block *block =
+        block_locate(request->attachment, request->message.locate->offset, &slot);
+
+    if (!answer_block_in_full(request, block))
+        return false;
+    if (!block_is_open_to(block, request->client))
+        request->answer.block.ref = 0;
+    return true;
+}
+
+bool handle_protect(struct request *request)
+{
+    const Heapd__Protect *protect = request->message.protect;
+
+    if ((protect->permissions | PERMISSION_WRITE) != (PERMISSION_READ | PERMISSION_WRITE))
+        return refuse(HEAPD__ERROR__INVALID,
+                      "a block's permissions are read (1), or read and write (3), not %u",
+                      protect->permissions);
+
+    struct block *block = target_find(request->attachment, TARGET_OF(protect));
+    if (block)
+        heap_set_flags(&request->attachment->hosted->heap, block,
+                       protect->permissions & PERMISSION_WRITE
+                           ? block->flags & ~(unsigned)BLOCK_READ_ONLY
+                           : block->flags | BLOCK_READ_ONLY);
+    return answer_block(request, block);
 }
 
 bool handle_hold(struct request *request)
@@ -125,12 +176,12 @@ bool handle_release(struct request *request)
 }
 
 /* Finds where in the heap a range of a block's payload lies. */
-static bool range_find(struct attachment *attachment, uint64_t ref, uint64_t offset,
-                       uint64_t length, uint64_t *position)
+static bool range_find(struct attachment *attachment, enum access access, uint64_t ref,
+                       uint64_t offset, uint64_t length, uint64_t *position)
 {
     const struct block *block = target_find_to_read(attachment, (struct target){.ref = ref});
 
-    if (!block)
+    if (!block || (access == ACCESS_WRITE && !block_is_writable(block)))
         return false;
     if (offset > block->requested || length > block->requested - offset)
         return refuse(HEAPD__ERROR__RANGE,
@@ -148,7 +199,8 @@ bool handle_read(struct request *request)
     ProtobufCBinaryData *data = &request->answer.data.data;
     uint64_t position = 0;
 
-    if (!range_find(request->attachment, read->ref, read->offset, read->length, &position))
+    if (!range_find(request->attachment, ACCESS_READ, read->ref, read->offset, read->length,
+                    &position))
         return false;
 
     /* Reading through the mapping would make holes resident. */
@@ -163,7 +215,8 @@ bool handle_write(struct request *request)
     const Heapd__Write *write = request->message.write;
     uint64_t position = 0;
 
-    if (!range_find(request->attachment, write->ref, write->offset, write->data.len, &position))
+    if (!range_find(request->attachment, ACCESS_WRITE, write->ref, write->offset, write->data.len,
+                    &position))
         return false;
     if (write->data.len)
         memcpy(request->attachment->hosted->contents.base + position, write->data.data,

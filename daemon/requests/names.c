@@ -8,8 +8,12 @@
 bool handle_publish(struct request *request)
 {
     const Heapd__Publish *publish = request->message.publish;
-    struct block *block = target_find_to_change(request->attachment, TARGET_OF(publish));
 
+    if (publish->has_expected &&
+        !name_has(request->attachment->hosted, publish->name, publish->expected))
+        return false;
+
+    struct block *block = target_find_to_change(request->attachment, TARGET_OF(publish));
     return block && name_publish(request->attachment, publish->name, block) &&
            answer_block(request, block);
 }

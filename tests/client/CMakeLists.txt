@@ -4,6 +4,8 @@ target_link_libraries(client_fixture PUBLIC heapd_static test_support)
 heapd_add_test(client errors.c allocation.c quota.c sharing.c names.c lifetime.c host.c silence.c
     LIBRARIES client_fixture heapd_client_space NEEDS heapd)
 heapd_add_test(client_threads threads.c large.c LIBRARIES client_fixture NEEDS heapd LABELS threads)
+heapd_add_test(client_structures common.c protect.c query.c saved.c
+    LIBRARIES client_fixture heapd_client_heap NEEDS heapd)
 
 add_library(test_plugin MODULE plugin.c)
 target_link_libraries(test_plugin PRIVATE heapd::static)

@@ -3,6 +3,7 @@
 #include "tests/support/suite.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 TEST_FIXTURE(fixture_setup, fixture_teardown)
@@ -150,4 +151,24 @@ TEST(when_the_state_is_gone_mappings_stay_and_calls_say_so)
     ck_assert_int_eq(heapd_free(heap, block), HEAPD_E_GONE);
     ck_assert_int_eq(block[99], 5);
     heap = peer_open(HEAP, HEAPD_CREATE | HEAPD_EXCLUSIVE).heap;
+}
+
+TEST(an_open_that_cannot_map_leaves_no_new_heap_and_keeps_an_old_one)
+{
+    heapd_heap_options vast = {.struct_size = sizeof(vast), .reserve = MIB(65536)};
+    const unsigned flags = HEAPD_CREATE | HEAPD_PERSISTENT;
+    heapd_heap *opened = NULL;
+    struct rlimit before;
+
+    OK(heapd_open(client, "old", flags, &vast, &opened));
+    heapd_close(opened);
+    REQUIRE(getrlimit(RLIMIT_AS, &before) == 0);
+
+    struct rlimit tight = {process_memory(getpid(), "VmSize") + MIB(1024), before.rlim_max};
+    REQUIRE(setrlimit(RLIMIT_AS, &tight) == 0);
+    EXPECT(heapd_open(client, "old", flags, &vast, &opened), HEAPD_E_SYSTEM);
+    EXPECT(heapd_open(client, "new", flags, &vast, &opened), HEAPD_E_SYSTEM);
+    REQUIRE(setrlimit(RLIMIT_AS, &before) == 0);
+    OK(heapd_open(client, "old", 0, NULL, &opened));
+    EXPECT(heapd_open(client, "new", 0, NULL, &opened), HEAPD_E_NOT_FOUND);
 }

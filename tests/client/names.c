@@ -85,3 +85,21 @@ TEST(names_holds_heaps_and_reserved_space_have_limits)
     ck_assert_int_eq(heapd_open(client, "second", HEAPD_CREATE, &options, &opened), 0);
     ck_assert_int_eq(heapd_open(client, "third", HEAPD_CREATE, &options, &opened), HEAPD_E_LIMIT);
 }
+
+TEST(publishing_can_demand_the_block_that_the_name_has_or_none)
+{
+    void *first = must_malloc(heap, 8);
+    void *second = must_malloc(heap, 8);
+
+    assert_refused(heapd_publish_if(heap, "root", first, UINT64_MAX), HEAPD_E_MISMATCH);
+
+    heapd_ref ref = heapd_publish_if(heap, "root", first, 0);
+    ck_assert_uint_ne(ref, 0);
+    assert_refused(heapd_publish_if(heap, "root", second, 0), HEAPD_E_MISMATCH);
+    assert_refused(heapd_publish_if(heap, "root", second, ref + 1), HEAPD_E_MISMATCH);
+    assert_refused(heapd_publish_if(heap, "", second, 0), HEAPD_E_INVALID);
+    ck_assert_uint_eq(summary_of(heap).live_blocks, 2);
+
+    ck_assert_uint_ne(heapd_publish_if(heap, "root", second, ref), 0);
+    ck_assert_uint_eq(summary_of(heap).live_blocks, 1);
+}

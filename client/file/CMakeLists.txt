@@ -1,0 +1,1 @@
+heapd_add_layer(heapd_client_file heapd_client_core PkgConfig::ZSTD)
