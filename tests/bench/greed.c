@@ -29,6 +29,7 @@ static const struct contest {
     {"sparse blocks", greed_for_sparse_blocks, false},
     {"stray pages", greed_for_stray_pages, true},
     {"staged pages", greed_for_staged_pages, false},
+    {"turns", greed_for_turns, false},
     {"access lists", greed_for_access_lists, false},
     {"recalls", greed_for_recalls, true},
     {"zeroing", greed_for_zeroing, true},

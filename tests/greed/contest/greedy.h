@@ -25,8 +25,8 @@ greed_fn greed_for_connections, greed_for_leases, greed_for_heaps, greed_for_add
 greed_fn greed_for_blocks, greed_for_orphans, greed_for_held_blocks, greed_for_sparse_blocks,
     greed_for_stray_pages, greed_for_staged_pages;
 /* work.c: the daemon's time. */
-greed_fn greed_for_access_lists, greed_for_recalls, greed_for_zeroing, greed_for_snapshots,
-    greed_for_abandoned_restores;
+greed_fn greed_for_turns, greed_for_access_lists, greed_for_recalls, greed_for_zeroing,
+    greed_for_snapshots, greed_for_abandoned_restores;
 
 /* `number` chooses the random sequence. */
 void greedy_init(struct greedy *greedy, unsigned number);

@@ -1,4 +1,5 @@
-/* Greed for the daemon's time: single requests that are as much work as the quota allows. */
+/* Greed for the daemon's time: many requests at once, and single ones that are as much work as
+ * the quota allows. */
 #include <unistd.h>
 
 #include "tests/greed/contest/greedy.h"
@@ -10,7 +11,29 @@ enum {
     MAPPINGS = 8000,
     MOST_SPACES = 400,
     ACCESSES = 1024,
+    PIPELINED_BATCHES = 8,
 };
+
+/* As many clients as the user may have each send a pipeline of full batches, all at once. */
+void greed_for_turns(struct greedy *greedy)
+{
+    static uint64_t refs[MAX_BATCH];
+    struct wire **wires = calloc(greedy->limits.max_connections, sizeof(*wires));
+    size_t count = 0;
+
+    for (struct wire *wire; (wire = greedy_wire()); wires[count++] = wire) {
+        Heapd__FreeBatch batch = {
+            .heap = wire_open(wire, "first", 0), .n_refs = MAX_BATCH, .refs = refs};
+
+        for (int i = 0; i < PIPELINED_BATCHES; i++)
+            wire_put(wire, BODY(FREE_BATCH), &batch);
+    }
+    for (size_t i = 0; i < count; i++)
+        wire_flush(wires[i]);
+    for (size_t i = 0; i < count * PIPELINED_BATCHES; i++)
+        wire_await(wires[i % count]);
+    free(wires);
+}
 
 /* For a custom space, in a heap that has room for any. */
 static heapd_space_options custom_options(heapd_client *client, uint32_t flags, uint64_t budget)
