@@ -67,9 +67,9 @@ class Heaps(DaemonCase):
         return heap
 
     def test_a_created_heap_lasts_until_it_is_destroyed(self):
-        self.ask("create", "h", "--reserve=1g", "--mode", "640", "--debug")
+        self.ask("create", "h", "--reserve=1g", "--mode", "640", "--debug", "--common")
         self.assertLessEqual({"name": "h", "reserved": 1 << 30, "mode": 0o640, "debug": True,
-                              "uid": os.geteuid()}.items(), self.heap().items())
+                              "common": True, "uid": os.geteuid()}.items(), self.heap().items())
         self.refused("exists", "create", "h")
         self.ask("destroy", "h")
         self.refused("not_found", "destroy", "h")

@@ -21,6 +21,7 @@ static void heap_row(struct answer *answer, const heapd_heap_info *heap)
     answer_mode(answer, "mode", heap->mode);
     answer_text(answer, "lifetime", lifetime_of(heap));
     answer_bool(answer, "debug", heap->flags & HEAPD_DEBUG);
+    answer_bool(answer, "common", heap->flags & HEAPD_COMMON);
     answer_number(answer, "clients", heap->clients);
     answer_size(answer, "charged", heap->usage.charged);
     answer_size(answer, "resident", heap->resident);

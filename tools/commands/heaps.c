@@ -28,6 +28,8 @@ static void create_command(struct call *call)
     options.mode = arg_mode(call, "--mode");
     if (arg_given(call, "--debug"))
         flags |= HEAPD_DEBUG;
+    if (arg_given(call, "--common"))
+        flags |= HEAPD_COMMON;
     heapd_client *client = call_client(call);
     if (!client || !call_check(call, heapd_open(client, name, flags, &options, &heap)))
         return;
@@ -92,11 +94,12 @@ static void sweep_command(struct call *call)
 
 static const struct command commands[] = {
     {.name = "create",
-     .arguments = "HEAP [--reserve SIZE] [--mode OCTAL] [--debug]",
+     .arguments = "HEAP [--reserve SIZE] [--mode OCTAL] [--debug] [--common]",
      .summary = "Make a heap that lasts until it is destroyed",
      .details = "  --reserve SIZE  address space for it; 4G by default, 64G at most\n"
                 "  --mode OCTAL    who may read and write it, as for a file; 0600 by default\n"
-                "  --debug         give its blocks magic, allocation ids and guard bytes",
+                "  --debug         give its blocks magic, allocation ids and guard bytes\n"
+                "  --common        the heap owns its blocks, and any writer may free any of them",
      .example = "create frames --reserve 1G --mode 0640",
      .perform = create_command},
     {.name = "destroy",

@@ -113,6 +113,8 @@ void snapshot_answer_sharing(struct answer *answer, const struct snapshot *snaps
         answer_bool(answer, "orphan", true);
     if (block->flags & HEAPD_BLOCK_FREED)
         answer_bool(answer, "freed", true);
+    if (block->flags & HEAPD_BLOCK_READ_ONLY)
+        answer_bool(answer, "read_only", true);
     if (block->flags & HEAPD_BLOCK_DAMAGED)
         answer_bool(answer, "damaged", true);
 }
