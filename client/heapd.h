@@ -98,7 +98,8 @@ typedef struct heapd_client_options {
  * else /run/heapd/heapd.sock. If the daemon restarts, calls wait and then take effect once. */
 int heapd_connect(const char *socket_path, const heapd_client_options *options,
                   heapd_client **client);
-/* Closes the client's heaps, spaces and watches, and frees its unshared blocks. NULL is fine. */
+/* Closes the client's heaps, spaces and watches, and frees its unshared blocks once no forked child
+ * has the connection either. NULL is fine. */
 void heapd_disconnect(heapd_client *client);
 /* Waits for every heapd_free_ref so far. Returns their first refusal since the last sync. */
 int heapd_sync(heapd_client *client);
@@ -353,6 +354,9 @@ typedef struct heapd_client_info {
     heapd_usage usage;
 } heapd_client_info;
 
+/* In a listing: the heap has lost its name, and stays only while someone has it open. */
+#define HEAPD_DESTROYED (1U << 16)
+
 typedef struct heapd_heap_info {
     uint32_t id, uid, gid, mode;
     uint32_t flags; /* HEAPD_TEMPORARY, HEAPD_PERSISTENT, HEAPD_DEBUG, HEAPD_COMMON */
@@ -387,6 +391,7 @@ typedef struct heapd_status {
     char version[HEAPD_NAME_SIZE];
     uint32_t protocol, daemon_pid, client_id;
     bool keeps_state; /* a descriptor store lets the daemon survive a restart */
+    bool leases_off;  /* the daemon or this process may not use membarrier, so all is by request */
     uint64_t uptime_ms, cpu_us, requests, refusals;
     /* Bytes: this client's, its user's with overhead, and the daemon's. */
     uint64_t quota, max_quota, charged, user_cap, user_charged, total_cap;
