@@ -3,9 +3,12 @@
 #include "client/core/call.h"
 #include "util/arithmetic.h"
 
+#include <linux/membarrier.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static heapd_usage usage_of(const Heapd__Usage *usage)
 {
@@ -45,6 +48,7 @@ static void heap_info_copy(heapd_heap_info *info, const Heapd__HeapInfo *heap)
                               .mode = heap->mode,
                               .flags = (heap->temporary ? HEAPD_TEMPORARY : 0U) |
                                        (heap->persistent ? HEAPD_PERSISTENT : 0U) |
+                                       (heap->destroyed ? HEAPD_DESTROYED : 0U) |
                                        (heap->debug ? HEAPD_DEBUG : 0U) |
                                        (heap->common ? HEAPD_COMMON : 0U),
                               .clients = heap->clients,
@@ -123,6 +127,8 @@ int heapd_get_status(heapd_client *client, heapd_status *status)
                           .daemon_pid = answer->daemon_pid,
                           .client_id = answer->client_id,
                           .keeps_state = answer->keeps_state,
+                          .leases_off = answer->leases_off ||
+                                        syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0) < 0,
                           .uptime_ms = answer->uptime_ms,
                           .cpu_us = answer->cpu_us,
                           .requests = answer->requests,

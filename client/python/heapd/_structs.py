@@ -39,7 +39,7 @@ class heapd_heap_options(Structure):
 class heapd_status(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_char_p, "socket_path"), (Name, "version"),
-        (c_uint32, "protocol daemon_pid client_id"), (c_bool, "keeps_state"),
+        (c_uint32, "protocol daemon_pid client_id"), (c_bool, "keeps_state leases_off"),
         (c_uint64, "uptime_ms cpu_us requests refusals quota max_quota charged user_cap"),
         (c_uint64, "user_charged total_cap max_connections max_heaps max_spaces max_names"),
         (c_uint64, "max_holds max_reserved max_frame max_batch max_transfer max_pipeline decay_ms"))

@@ -52,6 +52,7 @@ class Status(NamedTuple):
     charged: int
     user_cap: int
     user_charged: int
+    leases_off: bool
 
 
 class SnapshotBlock(NamedTuple):
