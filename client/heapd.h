@@ -380,10 +380,18 @@ typedef struct heapd_listing {
     heapd_heap_info *heaps;
     heapd_attachment_info *attachments;
     size_t user_count, client_count, heap_count, attachment_count;
+    /* For each user, client and heap above: the most bytes charged since the daemon started. */
+    uint64_t *user_peaks, *client_peaks, *heap_peaks;
 } heapd_listing;
 
 /* The caller frees `*listing` with free(). */
 int heapd_list(heapd_client *client, heapd_listing **listing);
+/* Both act on the live client with that id, which must be of the caller's user unless the caller is
+ * root. A quota of 0 is the default, and a lower one takes no memory away. Only root can give more
+ * than the client could have asked for. */
+int heapd_set_quota(heapd_client *client, uint32_t id, uint64_t quota);
+/* Ends it as its exit would. Its later calls fail with HEAPD_E_GONE, and say who did this. */
+int heapd_end_client(heapd_client *client, uint32_t id);
 
 typedef struct heapd_status {
     size_t struct_size;

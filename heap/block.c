@@ -97,6 +97,7 @@ void block_own(struct heap *heap, struct block *block)
         return;
     list_push(heap, &owner->first, block);
     account_charge(&owner->account, block_size(block), block_count(block));
+    account_charge(heap->host.usage, block_size(block), 0);
 }
 
 void block_disown(struct heap *heap, struct block *block)
@@ -107,6 +108,7 @@ void block_disown(struct heap *heap, struct block *block)
         return;
     list_remove(heap, &owner->first, block);
     account_refund(&owner->account, block_size(block), block_count(block));
+    account_refund(heap->host.usage, block_size(block), 0);
 }
 
 void heap_set_flags(struct heap *heap, struct block *block, unsigned flags)

@@ -106,6 +106,7 @@ struct heap_host {
     struct journal_file storage; /* heap_storage_size bytes, zero when the heap is created */
     unsigned char *contents;
     struct heap_owner *owners; /* by owner_id */
+    struct account *usage;     /* also gets every owner's charges; may be NULL */
     /* Gives whole pages of the contents back, so that they read as zero. Returns false to ask
      * heap_discard_free to stop for now. */
     bool (*discard)(void *context, uint64_t offset, uint64_t size);

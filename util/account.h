@@ -8,6 +8,7 @@ struct account {
     uint64_t bytes;
     uint64_t blocks;
     struct account *parent;
+    uint64_t peak; /* the most that `bytes` has been */
 };
 
 static inline void account_charge(struct account *account, uint64_t bytes, uint64_t blocks)
@@ -15,6 +16,8 @@ static inline void account_charge(struct account *account, uint64_t bytes, uint6
     for (; account; account = account->parent) {
         account->bytes += bytes;
         account->blocks += blocks;
+        if (account->bytes > account->peak)
+            account->peak = account->bytes;
     }
 }
 

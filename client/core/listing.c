@@ -1,4 +1,4 @@
-/* The daemon's listing and status, as the caller's own structs. */
+/* The daemon's listing and status, as the caller's own structs, and acting on a listed client. */
 #include "client/core/argument.h"
 #include "client/core/call.h"
 #include "util/arithmetic.h"
@@ -62,10 +62,11 @@ static void heap_info_copy(heapd_heap_info *info, const Heapd__HeapInfo *heap)
 /* One allocation: the struct, and then its arrays. */
 static heapd_listing *listing_new(const Heapd__Listing *answer)
 {
-    heapd_listing *listing = malloc(sizeof(*listing) + answer->n_users * sizeof(heapd_user_info) +
-                                    answer->n_clients * sizeof(heapd_client_info) +
-                                    answer->n_heaps * sizeof(heapd_heap_info) +
-                                    answer->n_attachments * sizeof(heapd_attachment_info));
+    heapd_listing *listing = malloc(
+        sizeof(*listing) + answer->n_users * sizeof(heapd_user_info) +
+        answer->n_clients * sizeof(heapd_client_info) + answer->n_heaps * sizeof(heapd_heap_info) +
+        answer->n_attachments * sizeof(heapd_attachment_info) +
+        (answer->n_users + answer->n_clients + answer->n_heaps) * sizeof(uint64_t));
 
     if (!listing)
         return NULL;
@@ -77,13 +78,22 @@ static heapd_listing *listing_new(const Heapd__Listing *answer)
     listing->clients = (heapd_client_info *)(listing->users + answer->n_users);
     listing->heaps = (heapd_heap_info *)(listing->clients + answer->n_clients);
     listing->attachments = (heapd_attachment_info *)(listing->heaps + answer->n_heaps);
+    listing->user_peaks = (uint64_t *)(listing->attachments + answer->n_attachments);
+    listing->client_peaks = listing->user_peaks + answer->n_users;
+    listing->heap_peaks = listing->client_peaks + answer->n_clients;
 
-    for (size_t i = 0; i < answer->n_users; i++)
+    for (size_t i = 0; i < answer->n_users; i++) {
         user_copy(&listing->users[i], answer->users[i]);
-    for (size_t i = 0; i < answer->n_clients; i++)
+        listing->user_peaks[i] = answer->users[i]->peak;
+    }
+    for (size_t i = 0; i < answer->n_clients; i++) {
         client_copy(&listing->clients[i], answer->clients[i]);
-    for (size_t i = 0; i < answer->n_heaps; i++)
+        listing->client_peaks[i] = answer->clients[i]->peak;
+    }
+    for (size_t i = 0; i < answer->n_heaps; i++) {
         heap_info_copy(&listing->heaps[i], answer->heaps[i]);
+        listing->heap_peaks[i] = answer->heaps[i]->peak;
+    }
     for (size_t i = 0; i < answer->n_attachments; i++)
         listing->attachments[i] =
             (heapd_attachment_info){answer->attachments[i]->client, answer->attachments[i]->heap,
@@ -154,4 +164,15 @@ int heapd_get_status(heapd_client *client, heapd_status *status)
     client_finish(client);
     memcpy(status, &whole, min_u64(status->struct_size, sizeof(whole)));
     return 0;
+}
+
+int heapd_set_quota(heapd_client *client, uint32_t id, uint64_t quota)
+{
+    return client_ask(client, REQUEST(SET_QUOTA),
+                      &(Heapd__OtherClient){.client = id, .quota = quota});
+}
+
+int heapd_end_client(heapd_client *client, uint32_t id)
+{
+    return client_ask(client, REQUEST(DISCONNECT), &(Heapd__OtherClient){.client = id});
 }

@@ -55,6 +55,8 @@ static void client_configure(struct client *client)
 
     client->max_quota = quotas.max_client;
     client->quota = asked ? min_u64(asked, quotas.max_client) : quotas.client;
+    if (client->kept->granted_quota)
+        client->quota = client->kept->granted_quota;
     client->user_cap = quotas.user;
 }
 
@@ -134,24 +136,24 @@ bool clients_restore(void)
     return true;
 }
 
-static bool client_admissible(const struct user *user, const struct credentials *credentials,
-                              const Heapd__Hello *hello)
+static bool quota_may_be_asked(const struct credentials *credentials, uint64_t quota)
 {
     uint64_t most = quotas_of(credentials).max_client;
 
-    if (hello->quota > most)
-        return refuse(HEAPD__ERROR__QUOTA,
-                      "a quota of %s was asked for, and user %u may ask for %s at most; the "
-                      "administrator can allow more in heapd.conf",
-                      size_format(hello->quota).text, user->uid, size_format(most).text);
-    return user_may_add(user, USER_CLIENTS);
+    return quota <= most ||
+           refuse(HEAPD__ERROR__QUOTA,
+                  "a quota of %s was asked for, and user %u may ask for %s at most; the "
+                  "administrator can allow more in heapd.conf",
+                  size_format(quota).text, credentials->uid, size_format(most).text);
 }
 
 struct client *client_new(struct user *user, struct credentials *credentials, int socket,
                           const Heapd__Hello *hello)
 {
     struct client *client =
-        client_admissible(user, credentials, hello) ? table_add(&clients) : NULL;
+        quota_may_be_asked(credentials, hello->quota) && user_may_add(user, USER_CLIENTS)
+            ? table_add(&clients)
+            : NULL;
 
     if (!client)
         return NULL;
@@ -226,4 +228,35 @@ struct client *client_by_token(const struct user *user, ProtobufCBinaryData byte
         return NULL;
     }
     return client;
+}
+
+struct client *client_by_id(const struct client *asker, uint32_t id)
+{
+    const struct user *user;
+    struct client *client;
+
+    SLIST_FOREACH (user, &everyone.users, link)
+        LIST_FOREACH (client, &user->clients, of_user)
+            if (client->kept->serial == id && (user == asker->user || client_is_root(asker)))
+                return client;
+    refuse(HEAPD__ERROR__NOT_FOUND, "%s no live client %u",
+           client_is_root(asker) ? "there is" : "your user has", id);
+    return NULL;
+}
+
+bool client_set_quota(struct client *client, uint64_t quota, const struct client *asker)
+{
+    bool is_granted = client_is_root(asker);
+
+    if (quota > INT64_MAX)
+        return refuse(HEAPD__ERROR__OVERFLOW, "a quota of %s is too large",
+                      size_format(quota).text);
+    if (!is_granted && !quota_may_be_asked(&client->credentials, quota))
+        return false;
+    STATE_SET(client->kept->granted_quota, is_granted ? quota : 0);
+    STATE_SET(client->kept->asked_quota, quota);
+    client_configure(client);
+    client_log(client, LOG_NOTICE, "user %u set its quota to %s", asker->user->uid,
+               size_format(client->quota).text);
+    return true;
 }

@@ -26,7 +26,8 @@ struct client {
     struct scrub {
         bool has_trimmed;
         uint64_t offset;
-    } scrub; /* how far its postponed set_access has got */
+    } scrub;           /* how far its postponed set_access has got */
+    bool is_dismissed; /* by a request, so the current refusal says why it ends */
     struct chore chore;
     struct {
         struct charge record, presence;
@@ -59,6 +60,10 @@ struct client *client_new_estate(struct user *user);
 struct token client_token(const struct client *client);
 /* The user's live client that was given the token. NULL after a refusal. */
 struct client *client_by_token(const struct user *user, ProtobufCBinaryData bytes);
+/* The live client with that id, if the asker is root or of its user. NULL after a refusal. */
+struct client *client_by_id(const struct client *asker, uint32_t id);
+/* 0 is the default. Only root can give more than the client could have asked for. */
+bool client_set_quota(struct client *client, uint64_t quota, const struct client *asker);
 /* Stops counting a client that is ending among its user's. */
 void client_leave_user(struct client *client);
 /* Removes a client that has ended, if nothing of it is left. */

@@ -44,6 +44,7 @@ static struct heap_host hosted_heap_host(struct hosted_heap *hosted)
         .storage = {state.journal.journal, hosted->records.base, table_key(&hosted_heaps, hosted)},
         .contents = hosted->contents.base,
         .owners = attachment_owners,
+        .usage = &hosted->usage,
         .discard = hosted_heap_discard,
         .grow = hosted_heap_grow,
         .context = hosted,

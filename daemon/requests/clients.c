@@ -63,3 +63,29 @@ bool handle_leave(struct request *request)
     client_depart(request->client);
     return true;
 }
+
+bool handle_set_quota(struct request *request)
+{
+    const Heapd__OtherClient *message = request->message.set_quota;
+    struct client *client = client_by_id(request->client, message->client);
+
+    return client && client_set_quota(client, message->quota, request->client);
+}
+
+bool handle_disconnect(struct request *request)
+{
+    const struct kept_client *asker = request->client->kept;
+    struct client *client = client_by_id(request->client, request->message.disconnect->client);
+
+    if (!client)
+        return false;
+    if (client == request->client)
+        return refuse(HEAPD__ERROR__INVALID, "client %u is this one; close its socket instead",
+                      asker->serial);
+    refuse(HEAPD__ERROR__GONE, "user %u disconnected it, with \"%s\" (pid %u)", asker->uid,
+           asker->label, asker->pid);
+    client_log(client, LOG_NOTICE, "%s", refusal.message);
+    client->is_dismissed = true;
+    client_end(client);
+    return true;
+}

@@ -55,6 +55,7 @@ static void listing_add_user(struct listing *listing, struct user *user)
     info->usage = usage_new();
     info->usage->charged = user->account.bytes + user->held.bytes;
     info->usage->blocks = user->account.blocks;
+    info->peak = max_u64(user->account.peak, info->usage->charged);
     user->listed = (uint32_t)listing->message->n_users;
     listing->message->users[listing->message->n_users++] = info;
 }
@@ -86,6 +87,7 @@ static void listing_add_client(struct listing *listing, const struct client *cli
     info->refusals = kept->refusals;
     info->usage = usage_new();
     *info->usage = usage;
+    info->peak = max_u64(client->account.peak, usage.charged);
     listing->message->clients[listing->message->n_clients++] = info;
 }
 
@@ -128,6 +130,7 @@ static void listing_add_heap(struct listing *listing, const struct hosted_heap *
         usage_add(info->usage, attachment);
         listing_add_attachment(listing, attachment);
     }
+    info->peak = max_u64(hosted->usage.peak, info->usage->charged);
     if (listing_shows_user(listing, hosted->payer))
         listing->message->users[hosted->payer->listed]->resident += info->resident;
     listing->message->heaps[listing->message->n_heaps++] = info;

@@ -13,6 +13,8 @@ static const struct request_type request_types[] = {
     [ON(STATUS)] = {handle_status, ON_NOTHING, LOOKS, GIVES(STATUS, status)},
     [ON(SYNC)] = {handle_sync, ON_NOTHING, CHANGES, EMPTY},
     [ON(LEAVE)] = {handle_leave, ON_NOTHING, CHANGES, EMPTY},
+    [ON(SET_QUOTA)] = {handle_set_quota, ON_NOTHING, CHANGES, EMPTY},
+    [ON(DISCONNECT)] = {handle_disconnect, ON_NOTHING, CHANGES, EMPTY},
     [ON(LIST)] = {handle_list, ON_NOTHING, LOOKS, GIVES(LISTING, listing)},
 
     [ON(OPEN)] = {handle_open, ON_NOTHING, CHANGES, GIVES(OPENED, opened)},

@@ -31,7 +31,7 @@ struct request_type {
 const struct request_type *request_type_of(Heapd__Request__BodyCase kind);
 
 /* clients.c */
-request_fn handle_status, handle_sync, handle_leave;
+request_fn handle_status, handle_sync, handle_leave, handle_set_quota, handle_disconnect;
 /* heaps.c */
 request_fn handle_open, handle_close, handle_abandon, handle_destroy, handle_set_access,
     handle_map_heap, handle_trim, handle_sweep;

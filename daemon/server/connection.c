@@ -114,8 +114,22 @@ static void connection_release(struct connection *connection)
         connection_close(connection);
 }
 
+static void socket_send_refusal(int socket)
+{
+    unsigned char bytes[2 * sizeof(refusal)];
+    struct buffer output = {.data = bytes, .capacity = sizeof(bytes)};
+
+    refusal_put(&output, 0);
+    buffer_send(&output, socket, -1, MSG_DONTWAIT);
+}
+
 static void client_hang_up(struct client *client)
 {
+    const struct connection *current = client->resumed ? client->resumed : client->lifeline;
+
+    /* After part of a reply, the reason would only garble the stream. */
+    if (client->is_dismissed && current && buffer_length(&current->output) == 0)
+        socket_send_refusal(current->socket);
     connection_release(client->lifeline);
     connection_release(client->resumed);
     client->lifeline = client->resumed = NULL;
@@ -207,15 +221,6 @@ static struct connection *connection_new(int socket, struct user *user)
     user_spend(user, &connection->charges.record, COST_CONNECTION);
     connection_poll(connection, UV_READABLE);
     return connection;
-}
-
-static void socket_send_refusal(int socket)
-{
-    unsigned char bytes[2 * sizeof(refusal)];
-    struct buffer output = {.data = bytes, .capacity = sizeof(bytes)};
-
-    refusal_put(&output, 0);
-    buffer_send(&output, socket, -1, MSG_DONTWAIT);
 }
 
 static void user_log_refusal(struct user *user, pid_t pid, int priority)

@@ -61,6 +61,7 @@ struct kept_client {
     uint64_t requests, refusals; /* not journalled */
     unsigned char secret[TOKEN_SIZE - sizeof(uint32_t)];
     char label[NAME_SIZE];
+    uint64_t granted_quota; /* by root, whom max-client-quota does not bind; or 0 */
 };
 
 enum heap_lifetime {
@@ -166,9 +167,9 @@ PIN(config_limits, 48, AT(heaps, 8) AT(spaces, 16) AT(names, 24) AT(holds, 32) A
 PIN(config_rule, 32, AT(id, 4) AT(quotas, 8))
 PIN(journal, 16, AT(capacity, 8) AT(log, 16))
 PIN(journal_entry, 16, AT(file, 8) AT(size, 12))
-PIN(kept_client, 160, AT(uid, 4) AT(pid, 8) AT(ended, 12) AT(resumable, 16) AT(deferred_error, 20)
+PIN(kept_client, 168, AT(uid, 4) AT(pid, 8) AT(ended, 12) AT(resumable, 16) AT(deferred_error, 20)
     AT(deferred_ref, 24) AT(since_ms, 32) AT(asked_quota, 40) AT(reply, 48) AT(requests, 64)
-    AT(refusals, 72) AT(secret, 80) AT(label, 96))
+    AT(refusals, 72) AT(secret, 80) AT(label, 96) AT(granted_quota, 160))
 PIN(kept_heap, 160, AT(uid, 4) AT(gid, 8) AT(mode, 12) AT(lifetime, 16) AT(common, 20)
     AT(leased_allocs, 24) AT(name, 32) AT(former_name, 96))
 PIN(kept_attachment, 24, AT(client, 4) AT(heap, 8) AT(read_only, 12) AT(phase, 16)

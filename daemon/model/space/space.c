@@ -100,6 +100,7 @@ void space_charge(struct space *space)
     charge_set(&space->charges.exempt, &user->account, exempt, 0);
     charge_set(&space->charges.unowned, &space->hosted->unowned_guests, exempt + (owner ? 0 : used),
                0);
+    charge_set(&space->charges.in_heap, &space->hosted->usage, used + exempt, 0);
     user_add(user, USER_SPACES, &space->charges.record,
              COST_SPACE + (uint64_t)space->page->most_fragments * COST_FRAGMENT +
                  space->page->most_jobs * sizeof(struct space_access_list));

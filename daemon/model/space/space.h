@@ -24,7 +24,7 @@ struct space {
     struct watch_list watches;
     struct chore chore;
     struct {
-        struct charge record, used, exempt, unowned;
+        struct charge record, used, exempt, unowned, in_heap;
     } charges;
 };
 
