@@ -213,7 +213,7 @@ static bool token_matches(const struct token *token, const struct kept_client *k
     return difference == 0;
 }
 
-struct client *client_by_token(const struct user *user, ProtobufCBinaryData bytes)
+struct client *client_by_token(const struct credentials *peer, ProtobufCBinaryData bytes)
 {
     struct token token = {0};
 
@@ -221,7 +221,8 @@ struct client *client_by_token(const struct user *user, ProtobufCBinaryData byte
         memcpy(&token, bytes.data, sizeof(token));
 
     struct client *client = table_find(&clients, token.index);
-    if (!client || client->kept->ended || client->user != user ||
+    if (!client || client->kept->ended ||
+        (peer->uid != client->kept->uid && (!peer->pid || peer->pid != client->credentials.pid)) ||
         !token_matches(&token, client->kept)) {
         refuse(HEAPD__ERROR__GONE, "the daemon does not know this client: it has ended, or the "
                                    "service was stopped and its heaps are gone; connect again");

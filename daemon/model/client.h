@@ -58,8 +58,9 @@ struct client *client_new(struct user *user, struct credentials *credentials, in
  * refusal. */
 struct client *client_new_estate(struct user *user);
 struct token client_token(const struct client *client);
-/* The user's live client that was given the token. NULL after a refusal. */
-struct client *client_by_token(const struct user *user, ProtobufCBinaryData bytes);
+/* The live client that was given the token, if the peer is of its user, or is its process, which
+ * may have changed its user since. NULL after a refusal. */
+struct client *client_by_token(const struct credentials *peer, ProtobufCBinaryData bytes);
 /* The live client with that id, if the asker is root or of its user. NULL after a refusal. */
 struct client *client_by_id(const struct client *asker, uint32_t id);
 /* 0 is the default. Only root can give more than the client could have asked for. */

@@ -54,6 +54,12 @@ struct user {
     bool is_privileged;          /* root, or the daemon's own user, who could also just kill it */
     uint64_t cap;                /* the most generous among their live clients */
     LIST_HEAD(, client) clients; /* the live ones */
+    struct user_turns {
+        uint64_t pass,
+            spent_ns;      /* the latest pass of the loop that served them, and for how long */
+        uint64_t round;    /* in which each of their connections gets one turn */
+        bool has_deferred; /* some have yet to get theirs */
+    } turns;               /* the server's */
     struct log_limit log_limit;
     uint32_t listed; /* its place in the listing that is being built */
     SLIST_ENTRY(user) link;

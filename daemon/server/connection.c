@@ -160,7 +160,6 @@ static void on_process_end(uv_poll_t *poll, int status, int events)
     connection_forget_process(connection);
     if (connection->client)
         client_depart(connection->client);
-    chores_begin_new();
 }
 
 void connection_poll(struct connection *connection, int events)
@@ -336,7 +335,7 @@ static bool connection_greet(struct connection *connection, const Heapd__Hello *
 
     struct client *client =
         hello->token.len
-            ? client_by_token(connection->user, hello->token)
+            ? client_by_token(&connection->credentials, hello->token)
             : client_new(connection->user, &connection->credentials, connection->socket, hello);
     if (!client)
         return false;

@@ -28,6 +28,7 @@ struct connection {
     bool postponed; /* its next request has been served before, and was not ready */
     bool waiting;   /* for a turn, without polling */
     uint64_t not_before_ms;
+    uint64_t round; /* of its user, in which it last had a turn */
     TAILQ_ENTRY(connection) link;
     struct {
         struct charge record, buffers, anonymity;

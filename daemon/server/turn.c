@@ -13,6 +13,7 @@ enum {
     OUTPUT_HIGH = 64 << 10,
     TURN_MS = 2,
     SLOW_TURN_MS = 8,
+    USER_PASS_MS = 4,
     COMPANY_MS = 100,
 };
 
@@ -24,6 +25,7 @@ static uv_check_t after_poll;
 static struct spin spin;
 static struct connection *serving;
 static bool has_served;
+static uint64_t pass = 1;
 
 /* The latest turn, and the latest of any other connection. */
 static const struct connection *latest;
@@ -264,11 +266,17 @@ static void turn_take(struct connection *connection, bool readable)
     bool alive = turn_exchange(connection, readable, start_ms);
     serving = NULL;
     has_served = true;
-    turn_account(connection, start_ms, (clock_now() - start_ns) / NS_PER_MS);
 
+    struct user *user = connection->user;
     if (!alive)
         connection_lose(connection);
-    else if (buffer_length(&connection->output) > 0)
+
+    uint64_t length_ns = clock_now() - start_ns;
+    user->turns.spent_ns += length_ns;
+    if (!alive)
+        return;
+    turn_account(connection, start_ms, length_ns / NS_PER_MS);
+    if (buffer_length(&connection->output) > 0)
         connection_poll(connection, UV_WRITABLE);
     else if (has_whole_envelope(connection) || connection->not_before_ms > latest_ms)
         turn_wait(connection);
@@ -276,11 +284,26 @@ static void turn_take(struct connection *connection, bool readable)
         connection_poll(connection, UV_READABLE);
 }
 
+/* A connection that is passed over stays ready, so the next pass brings it up again. */
+static bool turn_is_due(struct connection *connection)
+{
+    struct user_turns *turns = &connection->user->turns;
+
+    if (turns->pass != pass)
+        *turns = (struct user_turns){.pass = pass, .round = turns->round + !turns->has_deferred};
+    if (connection->round == turns->round)
+        return false;
+    turns->has_deferred = turns->spent_ns >= USER_PASS_MS * NS_PER_MS;
+    if (!turns->has_deferred)
+        connection->round = turns->round;
+    return !turns->has_deferred;
+}
+
 void turn_on_ready(uv_poll_t *poll, int status, int events)
 {
     if (status < 0)
         connection_lose(poll->data);
-    else
+    else if (turn_is_due(poll->data))
         turn_take(poll->data, events & UV_READABLE);
 }
 
@@ -301,6 +324,7 @@ static void on_after_poll(uv_check_t *check)
     else
         uv_idle_stop(&spin_idle);
     has_served = false;
+    pass++;
 }
 
 bool turns_init(void)

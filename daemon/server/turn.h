@@ -3,7 +3,8 @@
  * In a turn a connection is read once, served until its input, its time or its room for replies
  * runs out, and written once. It works in buffers that all connections share, and keeps only what
  * is left over. While replies are left over it is not read, so a client that does not read is
- * paused. After a slow turn it rests for as long, if anyone else is active. */
+ * paused. After a slow turn it rests for as long, if anyone else is active. And in one pass of
+ * the loop a user gets only a few milliseconds, however many connections they have. */
 #pragma once
 
 #include "daemon/server/connection.h"

@@ -14,6 +14,7 @@ typedef bool chore_fn(struct chore *chore);
 
 struct chore {
     TAILQ_ENTRY(chore) link;
+    struct chore_list *list;
     chore_fn *step; /* set while it is queued */
 };
 
@@ -21,5 +22,5 @@ void chores_init(void);
 /* A chore starts when the request that queued it has committed, before the reply is sent. */
 void chore_queue(struct chore *chore, chore_fn *step);
 void chore_cancel(struct chore *chore);
-/* Runs a slice, if a chore was queued since the last one. */
+/* Gives a slice to the chores that have not had one yet. */
 void chores_begin_new(void);

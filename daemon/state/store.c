@@ -15,12 +15,14 @@
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
+#include <uv.h>
 
 #define BUNDLE_KIND "bundle"
 
 struct stored_bundle {
     struct bundle members;
     struct stored_name name; /* empty while it is not in the store */
+    bool is_stale;           /* the store's copy has members that have left */
     LIST_ENTRY(stored_bundle) link;
 };
 
@@ -33,6 +35,7 @@ struct passed {
 static struct passed *passed;
 static size_t passed_count;
 static LIST_HEAD(, stored_bundle) bundles;
+static uv_idle_t refresh_idle;
 static bool present, bundles_leases;
 static uint64_t stored, capacity = UINT64_MAX;
 
@@ -74,6 +77,7 @@ static bool passed_add_bundle(struct stored_name name, int socket)
     if (!bundle)
         return false;
     bundle->name = name;
+    bundle->is_stale = true;
     LIST_INSERT_HEAD(&bundles, bundle, link);
     stored++;
     if (!bundle_unpack(socket, &members))
@@ -109,6 +113,7 @@ bool store_init(void)
         return refuse_errno("take over its descriptors");
     qsort(passed, passed_count, sizeof(*passed), passed_compare);
 
+    uv_idle_init(uv_default_loop(), &refresh_idle);
     if (size)
         number_parse(size, &capacity);
     present = getenv("NOTIFY_SOCKET") && capacity > 0;
@@ -195,11 +200,23 @@ static bool bundle_store(struct stored_bundle *bundle)
     if (bundle->name.text[0])
         store_remove(bundle->name);
     bundle->name = name;
+    bundle->is_stale = false;
     if (bundle->members.count == 0) {
         LIST_REMOVE(bundle, link);
         free(bundle);
     }
     return true;
+}
+
+/* Many leases can end at once, so this is done once for them all. */
+static void bundles_refresh(uv_idle_t *idle)
+{
+    for (struct stored_bundle *bundle = LIST_FIRST(&bundles), *next; bundle; bundle = next) {
+        next = LIST_NEXT(bundle, link);
+        if (bundle->is_stale)
+            bundle_store(bundle);
+    }
+    uv_idle_stop(idle);
 }
 
 static void bundle_join(struct stored_bundle *bundle, struct stored_name name, int descriptor)
@@ -212,6 +229,8 @@ static bool bundles_add(struct stored_name name, int descriptor)
 {
     struct stored_bundle *bundle;
 
+    /* A member that has left may have had the same name. */
+    bundles_refresh(&refresh_idle);
     LIST_FOREACH (bundle, &bundles, link)
         if (bundle->members.count < BUNDLE_SIZE)
             break;
@@ -241,7 +260,8 @@ static bool bundles_remove(struct stored_name name)
                 continue;
             members->names[i] = members->names[--members->count];
             members->descriptors[i] = members->descriptors[members->count];
-            bundle_store(bundle);
+            bundle->is_stale = true;
+            uv_idle_start(&refresh_idle, bundles_refresh);
             return true;
         }
     }
@@ -319,10 +339,7 @@ void store_forget_unclaimed(void)
         }
         close(passed_claim(&passed[i]));
     }
-    for (struct stored_bundle *bundle = LIST_FIRST(&bundles), *next; bundle; bundle = next) {
-        next = LIST_NEXT(bundle, link);
-        bundle_store(bundle);
-    }
+    bundles_refresh(&refresh_idle);
 }
 
 void store_wake_unclaimed(void)

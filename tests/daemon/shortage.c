@@ -80,7 +80,7 @@ TEST_LOOP(a_missing_stored_file_costs_only_what_it_held, 3)
     ck_assert_ptr_nonnull(strstr(test_daemon_log(server), "is lost"));
     for (int round = 0; round < 2; round++) {
         ck_assert_uint_eq(listing_of(client)->heap_count, _i == 2 ? 2 : 1);
-        OK(heapd_lookup(second, "value", NULL, &found, NULL));
+        OK(heapd_lookup(second, "value", &(heapd_ref){0}, &found, NULL));
         pattern_expect(found, 100, 2);
         server_crash();
     }

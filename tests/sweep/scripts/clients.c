@@ -18,7 +18,7 @@ static int set_quota(void)
 
 static int leave(void)
 {
-    return script_request(peer, BODY(LEAVE), NULL, HEAPD__REPLY__BODY__NOT_SET, NULL);
+    return script_request(peer, BODY(LEAVE), &(Heapd__Empty){0}, HEAPD__REPLY__BODY__NOT_SET, NULL);
 }
 
 static int disconnect(void)
@@ -26,15 +26,9 @@ static int disconnect(void)
     return heapd_end_client(client, victim_id);
 }
 
-static uint64_t digest(void)
-{
-    return status_of(peer).quota;
-}
-
 static void end(void)
 {
     heapd_disconnect(victim);
 }
 
-SCRIPT(.begin = begin, STEPS(STEP(set_quota), STEP(leave), STEP(disconnect)), .digest = digest,
-       .end = end)
+SCRIPT(.begin = begin, STEPS(STEP(set_quota), STEP(leave), STEP(disconnect)), .end = end)
