@@ -152,7 +152,8 @@ class Blocks(DaemonCase):
     def test_a_block_keeps_its_bytes_until_it_is_freed(self):
         block = self.ask("alloc", "h", 40, "--zero")
         self.assertEqual((block["size"], block["requested"]), (64, 40))
-        self.assertEqual(self.ask("query", "h", block["ref"]), block)
+        self.assertLessEqual({**block, "permissions": "rw"}.items(),
+                             self.ask("query", "h", block["ref"]).items())
         self.ask("write", "h", block["ref"], 1, "0xC0 ff EE")
         moved = self.ask("realloc", "h", block["ref"], "1M")
         self.assertEqual(self.ask("read", "h", moved["ref"], 0, 5), {"hex": "00c0ffee00"})

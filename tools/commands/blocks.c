@@ -69,8 +69,14 @@ static void query_command(struct call *call)
     heapd_ref ref = arg_ref(call, heap);
     heapd_block block;
 
-    if (call_ok(call) && call_check(call, heapd_ref_query(heap, ref, &block)))
-        block_answer(call, &block);
+    if (!call_ok(call) || !call_check(call, heapd_ref_query(heap, ref, NULL)) ||
+        !call_check(call, heapd_query(heap, heapd_resolve(heap, ref), &block)))
+        return;
+    block_answer(call, &block);
+    answer_number(call->answer, "owner", block.owner);
+    answer_text(call->answer, "permissions", block.permissions & HEAPD_PERM_WRITE ? "rw" : "r");
+    if (block.name[0])
+        answer_text(call->answer, "name", block.name);
 }
 
 static void free_command(struct call *call)
@@ -198,7 +204,7 @@ static const struct command commands[] = {
      .perform = realloc_command},
     {.name = "query",
      .arguments = "HEAP REF",
-     .summary = "Show where a block is, and its size",
+     .summary = "Show where a block is, its size, owner, name and permissions",
      .details = REF_HELP,
      .example = "query frames 0x100000000",
      .perform = query_command},
