@@ -12,7 +12,7 @@ _heapctl_names() {
     "${@:2}" ls 2>/dev/null | awk -v table="$1:" -v me="$(id -un)" '
         $0 == table { inside = 1; getline; next }
         !NF { inside = 0 }
-        inside && $1 ~ /^[[:alnum:]._-]+$/ { print $2 == me ? $1 : $2 "/" $1 }'
+        inside && $5 != "destroyed" && $1 ~ /^[[:alnum:]._-]+$/ { print $2 == me ? $1 : $2 "/" $1 }'
 }
 
 # Sets `name` to the command's name so far, and `wanted` to the item of its `synopsis` that the

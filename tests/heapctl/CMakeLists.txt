@@ -1,5 +1,6 @@
 add_executable(heapctl_tenant tenant.c)
 target_link_libraries(heapctl_tenant PRIVATE heapd_static)
+add_executable(without_membarrier without_membarrier.c)
 
 heapd_add_test(heapctl_parts parts.c LIBRARIES heapctl_bench)
 

@@ -55,6 +55,21 @@ class Accounts(DaemonCase):
         wait_until(lambda: [(row["pid"], row["blocks"]) for row in self.ask("usage")["processes"]
                             if row["charged"]] == [(bench.pid, 3)])
 
+    def test_a_destroyed_heap_is_marked_while_someone_keeps_it_open(self):
+        self.tenant("h", "keeper", 1)
+        self.ask("destroy", "h")
+        self.ask("create", "h")
+        self.assertEqual([heap["destroyed"] for heap in self.ask("ls")["heaps"]], [True, False])
+        self.assertEqual(self.heapctl("usage").stdout.count("DESTROYED"), 1)
+        series = re.findall(r"^heapd_heap_blocks(\S+)", self.heapctl("metrics").stdout, re.M)
+        self.assertEqual(len(set(series)), 2)
+
+    def test_status_says_when_leases_are_off(self):
+        self.assertIs(self.ask("status")["leases"], True)
+        for private in ([], ["heapctl", "run", "--"]):
+            status = self.start("without_membarrier", *private, "heapctl", "status")
+            self.assertRegex(status.communicate()[0], r"leases +off.*membarrier")
+
     def test_metrics_give_the_accounts(self):
         self.ask("create", "h")
         size = self.ask("alloc", "h", "1M")["size"]

@@ -7,6 +7,8 @@
 
 static const char *lifetime_of(const heapd_heap_info *heap)
 {
+    if (heap->flags & HEAPD_DESTROYED)
+        return "destroyed";
     if (heap->flags & HEAPD_PERSISTENT)
         return "persistent";
     return heap->flags & HEAPD_TEMPORARY ? "temporary" : "while used";
@@ -29,6 +31,7 @@ static void heap_row(struct answer *answer, const heapd_heap_info *heap)
     if (answer_is_json(answer)) {
         answer_size(answer, "committed", heap->committed);
         answer_number(answer, "gid", heap->gid);
+        answer_bool(answer, "destroyed", heap->flags & HEAPD_DESTROYED);
     }
 }
 
@@ -105,6 +108,13 @@ static void status_command(struct call *call)
     answer_number(answer, "protocol", status.protocol);
     answer_number(answer, "pid", status.daemon_pid);
     answer_bool(answer, "keeps_state", status.keeps_state);
+    if (answer_is_json(answer))
+        answer_bool(answer, "leases", !status.leases_off);
+    else
+        answer_text(answer, "leases",
+                    status.leases_off
+                        ? "off, since membarrier is forbidden: every call is a request"
+                        : "on");
     answer_milliseconds(answer, "uptime_ms", status.uptime_ms);
     answer_duration(answer, "cpu_ns", status.cpu_us * 1000);
     answer_number(answer, "requests", status.requests);
@@ -171,6 +181,8 @@ static void heap_identify(struct answer *answer, const struct overview *overview
     answer_text(answer, "name", heap->name);
     user_answer(answer, heap->uid);
     answer_size(answer, "resident", heap->resident);
+    if (heap->flags & HEAPD_DESTROYED)
+        answer_bool(answer, "destroyed", true);
 }
 
 static void process_identify(struct answer *answer, const struct overview *overview,
@@ -271,7 +283,8 @@ static void usage_command(struct call *call)
 static const struct command commands[] = {
     {.name = "ls",
      .summary = "List the heaps, spaces and clients",
-     .details = "It shows the heaps that you may read, and your own user's clients.",
+     .details = "It shows the heaps that you may read, and your own user's clients. A heap that\n"
+                "has been destroyed is listed, as such, for as long as someone has it open.",
      .example = "ls",
      .perform = ls_command},
     {.name = "status",

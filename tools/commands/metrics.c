@@ -53,6 +53,9 @@ static void heap_labels(FILE *out, const void *item)
 
     label_print(out, "user", user_name(heap->uid));
     label_print(out, ",heap", heap->name);
+    /* Its name may be another heap's by now, and no two series may have the same labels. */
+    if (heap->flags & HEAPD_DESTROYED)
+        fprintf(out, ",destroyed=\"%u\"", heap->id);
 }
 
 static void client_labels(FILE *out, const void *item)

@@ -102,6 +102,7 @@ static void heaps_draw(struct top *top, size_t most)
 {
     const heapd_listing *listing = top->now.listing;
     char figures[128];
+    char name[2 * HEAPD_NAME_SIZE];
 
     qsort(listing->heaps, listing->heap_count, sizeof(*listing->heaps), heaviest_heap_first);
     heading_draw(top, "OF RESERVATION", "   CHARGED   RESIDENT   ORPHANED CLIENTS USER     HEAP");
@@ -111,7 +112,9 @@ static void heaps_draw(struct top *top, size_t most)
         snprintf(figures, sizeof(figures), "%10s %10s %10s %7u %-8.8s",
                  size_format(heap->usage.charged).text, size_format(heap->resident).text,
                  size_format(heap->usage.orphaned).text, heap->clients, user_name(heap->uid));
-        row_draw(top, heap->committed, heap->reserved, figures, heap->name);
+        snprintf(name, sizeof(name), "%s%s", heap->flags & HEAPD_DESTROYED ? "(destroyed) " : "",
+                 heap->name);
+        row_draw(top, heap->committed, heap->reserved, figures, name);
     }
 }
 

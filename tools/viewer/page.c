@@ -42,7 +42,8 @@ static const heapd_heap_info *heap_find(const struct overview *overview, const c
     for (size_t i = 0; i < overview->listing->heap_count; i++) {
         const heapd_heap_info *heap = &overview->listing->heaps[i];
 
-        if (heap->uid == uid && !strcmp(heap->name, slash ? slash + 1 : path))
+        if (heap->uid == uid && !(heap->flags & HEAPD_DESTROYED) &&
+            !strcmp(heap->name, slash ? slash + 1 : path))
             return heap;
     }
     return NULL;
