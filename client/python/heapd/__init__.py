@@ -5,25 +5,27 @@
         block.view[:] = b"hello"
 """
 
+from .block import Block
 from .checkpoint import Checkpoint, Rewind
 from .client import Client, connect
 from .errors import (
     ClosedError, DeniedError, EndedError, Error, ExistsError, FaultError, ForkedError, FormatError,
     MismatchError, NotFoundError, QuotaError, StaleError, TimedOutError,
 )
-from .heap import Block, Heap
+from .heap import Heap
 from .records import (
-    Answer, BatchResult, BlockState, CheckpointInfo, Event, Expect, Mapping, Operation, Patch,
-    Permission, Profile, Read, Region, Snapshot, SnapshotBlock, SpaceInfo, Status, Write,
+    Answer, BatchResult, BlockInfo, BlockState, CheckpointInfo, Event, Expect, Mapping, Operation,
+    Patch, Permission, Profile, Read, Region, Snapshot, SnapshotBlock, SpaceInfo, Status, Swept,
+    Write,
 )
 from .space import Space
 from .watch import Watch
 
 __all__ = [
-    "Answer", "BatchResult", "Block", "BlockState", "Checkpoint", "CheckpointInfo", "Client",
-    "ClosedError", "DeniedError", "EndedError", "Error", "Event", "ExistsError", "Expect",
+    "Answer", "BatchResult", "Block", "BlockInfo", "BlockState", "Checkpoint", "CheckpointInfo",
+    "Client", "ClosedError", "DeniedError", "EndedError", "Error", "Event", "ExistsError", "Expect",
     "FaultError", "ForkedError", "FormatError", "Heap", "Mapping", "MismatchError", "NotFoundError",
     "Operation", "Patch", "Permission", "Profile", "QuotaError", "Read", "Region", "Rewind",
-    "Snapshot", "SnapshotBlock", "Space", "SpaceInfo", "StaleError", "Status", "TimedOutError",
-    "Watch", "Write", "connect",
+    "Snapshot", "SnapshotBlock", "Space", "SpaceInfo", "StaleError", "Status", "Swept",
+    "TimedOutError", "Watch", "Write", "connect",
 ]

@@ -77,8 +77,9 @@ class Memory:
     def __init__(self, claim: Claim, size: int) -> None:
         self.claim = claim
         self.lifeline = new_lifeline()
+        read_only = not claim.heap._is_writable(claim.address)
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,),
-                                    "data": (claim.address, claim.heap.read_only)}
+                                    "data": (claim.address, read_only)}
         reference = weakref.ref(self.lifeline, claim)
         lifelines[id(reference)] = reference
 
@@ -104,6 +105,9 @@ def new_array(heap: Heap, shape: Any, dtype: Any, zero: bool) -> Any:
         heap._unpin_quietly()
         raise
     memory = Memory(Claim(heap, address, 0), size)
+    if heap.common:
+        # There a block outlives its creator, unless it has been offered.
+        claim_in(heap, memory.claim.offer())
     if zero and size <= MAX_CLEARED:
         ctypes.memset(address, 0, size)
     return numpy.ndarray(lengths, dtype, numpy.asarray(memory))

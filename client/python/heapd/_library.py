@@ -23,6 +23,7 @@ PathLike = Union[str, "os.PathLike[str]"]
 Data = Union[bytes, bytearray, memoryview]
 
 SONAME = "libheapd.so.0"
+PYBUF_STRIDES = 0x18
 WAIT_SLICE_MS = 100
 # What a working daemon gets beyond a timeout, so that even one of 0 is answered.
 GRACE_SECONDS = 1.0
@@ -51,8 +52,8 @@ brief = ctypes.PyDLL(lib._name)
 brief.heapd_offer.restype = c_uint64
 for restype, functions in [
     (c_char_p, "last_message error_name"),
-    (c_void_p, "malloc calloc realloc aligned_alloc"),
-    (c_uint64, "share publish rewind_bytes"),
+    (c_void_p, "malloc calloc realloc aligned_alloc get_properties"),
+    (c_uint64, "share publish publish_if rewind_bytes"),
     (c_size_t, "rewind_count"),
     (None, "disconnect close watch_close space_close checkpoint_free rewind_free"),
 ]:
@@ -129,6 +130,15 @@ def optional_c_string(name: Optional[PathLike]) -> Optional[bytes]:
 def data_bytes(data: Data) -> bytes:
     """Unlike bytes(), refuses an integer."""
     return data if type(data) is bytes else memoryview(data).tobytes()
+
+
+def buffer_address(memory: object) -> int:
+    """Where a buffer's first item lies. Unlike ctypes' own ways, it takes a read-only one."""
+    buffer = (c_void_p * 16)()  # room for a Py_buffer, which starts with the address
+    ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(memory), buffer, PYBUF_STRIDES)
+    address = buffer[0] or 0
+    ctypes.pythonapi.PyBuffer_Release(buffer)
+    return int(address)
 
 
 def flag_bits(*flags: bool) -> int:

@@ -36,6 +36,16 @@ class heapd_heap_options(Structure):
     _fields_ = fields((c_size_t, "struct_size"), (c_uint64, "reserve"), (c_uint32, "mode padding"))
 
 
+class heapd_properties(Structure):
+    _fields_ = fields((c_void_p, "base"), (c_uint64, "reserved"), (c_uint32, "flags instance"))
+
+
+class heapd_block(Structure):
+    _fields_ = fields(
+        (c_uint64, "ref offset size requested"), (c_void_p, "start"),
+        (c_uint32, "owner permissions"), (Name, "name"))
+
+
 class heapd_status(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_char_p, "socket_path"), (Name, "version"),

@@ -29,6 +29,11 @@ def connect(socket_path: Optional[PathLike] = None, *, label: Optional[str] = No
     return Client(pointer)
 
 
+def heap_options(reserve: int, mode: int) -> object:
+    return byref(
+        _structs.heapd_heap_options(sizeof(_structs.heapd_heap_options), u64(reserve), u32(mode)))
+
+
 def segment(place: Segment) -> object:
     address, size = place
     return (c_uint32 * 2)(u32(address), u32(size))
@@ -58,14 +63,20 @@ class Client(Handle):
 
     def open(self, name: str, *, create: bool = False, exclusive: bool = False,
              read_only: bool = False, temporary: bool = False, persistent: bool = False,
-             debug: bool = False, reserve: int = 0, mode: int = 0) -> Heap:
+             debug: bool = False, common: bool = False, reserve: int = 0, mode: int = 0) -> Heap:
         """Opens the caller's heap "NAME", or another user's "USER/NAME"."""
-        flags = flag_bits(create, exclusive, read_only, temporary, persistent, debug)
-        options = _structs.heapd_heap_options(
-            sizeof(_structs.heapd_heap_options), u64(reserve), u32(mode))
+        flags = flag_bits(create, exclusive, read_only, temporary, persistent, debug, common)
         with self._pinned() as client:
-            pointer = new_pointer(lib.heapd_open, client, c_string(name), flags, byref(options))
-            return Heap(self, pointer, self._place_of(name), read_only)
+            pointer = new_pointer(lib.heapd_open, client, c_string(name), flags,
+                                  heap_options(reserve, mode))
+            return Heap(self, pointer, self._place_of(name))
+
+    def load(self, name: str, path: PathLike, *, reserve: int = 0, mode: int = 0) -> Heap:
+        """Makes a persistent heap from a file of Heap.save, with the same refs and names."""
+        with self._pinned() as client:
+            pointer = new_pointer(lib.heapd_load_heap, client, c_string(name), c_string(path),
+                                  heap_options(reserve, mode))
+            return Heap(self, pointer, self._place_of(name))
 
     def destroy(self, name: str) -> None:
         """Ends a heap with all its blocks."""

@@ -14,7 +14,7 @@ class ClosedError(Error, ValueError):
 
 
 class DeniedError(Error):
-    """The mode, the ownership or a read-only handle forbids it."""
+    """The mode, the ownership, a read-only handle or a protected block forbids it."""
 
 
 class EndedError(Error):
@@ -38,7 +38,7 @@ class FormatError(Error):
 
 
 class MismatchError(Error):
-    """Guest memory did not hold what a batch expected."""
+    """Guest memory, a name or a checkpoint's identity is not what was expected."""
 
 
 class NotFoundError(Error):

@@ -1,141 +1,34 @@
-"""Heaps, and blocks whose bytes are memoryviews."""
+"""Heaps."""
 
-import contextlib
-import importlib
-import threading
 from ctypes import byref, c_size_t, c_uint64, c_void_p
-from typing import Any, Iterator, Optional
+from typing import Any, Optional
 
 from . import _structs
 from ._handle import Handle
 from ._library import (
-    c_string, check, check_value, lib, new_array, new_pointer, optional_c_string, u64, usize,
+    PathLike, buffer_address, c_string, check, check_value, flag_bits, lib, new_array, new_pointer,
+    optional_c_string, u64, usize,
 )
-from .records import Snapshot, SnapshotBlock
+from .block import Block
+from .records import BlockInfo, Permission, Snapshot, SnapshotBlock, Swept
 from .watch import Watch
 
 # How any process finds a heap: the socket, and "USER/NAME".
 Place = tuple[str, str]
 E_BUFFER = -24
-
-
-class Block(Handle):
-    """A block of this client's, or a hold on anyone's.
-
-    Closing it frees a private block, ends a hold, and leaves a shared block alone. Anyone may free
-    a shared block, so one whose bytes are in use here is held too.
-    """
-
-    def __init__(self, heap: "Heap", address: int, size: int, held_ref: int = 0) -> None:
-        self._heap = heap
-        self._size = size
-        self._ref = held_ref
-        self._held = self._borrowed = held_ref != 0
-        self._lock = threading.RLock()  # for changing the above, which can take a request
-        super().__init__(c_void_p(address), heap)
-
-    def _destroy(self) -> None:
-        if self._held:
-            self._release()
-        elif not self._ref:
-            check(lib.heapd_free(self._heap._pointer, self._pointer))
-
-    @property
-    def size(self) -> int:
-        return self._size
-
-    @property
-    def ref(self) -> int:
-        """Its name in every process, or 0 until it is shared."""
-        return self._ref
-
-    @property
-    def view(self) -> memoryview:
-        """Its bytes, in place. Read-only if the heap is."""
-        with self._pinned(), self._lock:
-            self._hold()
-            return self._new_view(self._pointer.value or 0, self._size, self._is_writable())
-
-    def __array__(self, dtype: Any = None, copy: Optional[bool] = None) -> Any:
-        """For numpy.asarray: its bytes, in place."""
-        numpy = importlib.import_module("numpy")
-        return (numpy.array if copy else numpy.asarray)(self.view, dtype)
-
-    def share(self) -> int:
-        """Gives its ref, and lets it outlive this object and this client."""
-        with self._pinned(), self._lock:
-            if not self._ref:
-                self._ref = check_value(lib.heapd_share(self._heap._pointer, self._pointer))
-            if self._is_viewed():
-                self._hold()
-            return self._ref
-
-    def publish(self, name: str) -> int:
-        """Shares it and gives it to a name, whose earlier block is freed."""
-        with self._leaving() as pointer:
-            self._ref = check_value(lib.heapd_publish(self._heap._pointer, c_string(name), pointer))
-            return self._ref
-
-    def resize(self, size: int) -> None:
-        """As realloc. BufferError while an array or a slice still refers to its bytes."""
-        new_size = usize(size)
-        if new_size.value == 0:
-            raise ValueError("a block cannot be empty; free it instead")
-        with self._pinned(), self._lock:
-            self._release_views()
-            if self._is_viewed():
-                raise BufferError("cannot resize a block while its bytes are in use")
-            if self._held and not self._borrowed:
-                self._release()
-            self._check_not_stale()
-            address = check_value(lib.heapd_realloc(self._heap._pointer, self._pointer, new_size))
-            self._pointer, self._size = c_void_p(address), new_size.value
-            if self._ref:
-                self._ref = check_value(lib.heapd_share(self._heap._pointer, self._pointer))
-
-    def free(self) -> None:
-        """Frees it, shared or not, and closes it."""
-        with self._pinned():
-            if self._ref:
-                self._heap.free_ref(self._ref)
-        self.close()
-
-    @contextlib.contextmanager
-    def _leaving(self) -> Iterator[c_void_p]:
-        """For a call that gives the block away by its address."""
-        with self._pinned(), self._lock:
-            self._check_not_stale()
-            if self._is_viewed():
-                self.share()
-            yield self._pointer
-
-    def _is_writable(self) -> bool:
-        return not self._heap.read_only
-
-    def _is_viewed(self) -> bool:
-        return self._lifelines > 0
-
-    def _hold(self) -> None:
-        if self._ref and not self._held:
-            check(lib.heapd_hold(self._heap._pointer, u64(self._ref), None, None))
-            self._held = True
-
-    def _release(self) -> None:
-        self._held = False
-        check(lib.heapd_release(self._heap._pointer, u64(self._ref)))
-
-    def _check_not_stale(self) -> None:
-        """Someone else may have freed a shared block, and its address may be another's by now."""
-        if self._ref:
-            check(lib.heapd_ref_query(self._heap._pointer, u64(self._ref), None))
+READ_ONLY = 1 << 2
+COMMON = 1 << 6
 
 
 class Heap(Handle):
     """From Client.open. Closing it closes its blocks and watches."""
 
-    def __init__(self, client: Handle, pointer: c_void_p, place: Place, read_only: bool) -> None:
+    def __init__(self, client: Handle, pointer: c_void_p, place: Place) -> None:
+        properties = _structs.heapd_properties.from_address(lib.heapd_get_properties(pointer))
         self._place = place
-        self._read_only = bool(read_only)
+        self._read_only = bool(properties.flags & READ_ONLY)
+        self._common = bool(properties.flags & COMMON)
+        self._addresses = range(properties.base, properties.base + properties.reserved)
         self._has_offered = False
         super().__init__(pointer, client)
         with self._process.lock:
@@ -154,6 +47,20 @@ class Heap(Handle):
     @property
     def read_only(self) -> bool:
         return self._read_only
+
+    @property
+    def common(self) -> bool:
+        return self._common
+
+    def _is_writable(self, address: int) -> bool:
+        """A protected block is reached through a second, read-only mapping."""
+        return not self._read_only and address in self._addresses
+
+    def _blocks_at(self, address: int, ref: int) -> list[Block]:
+        """The objects in this process that stand for one block, or still have views of it."""
+        return [block for heap in list(self._process.heaps) if heap._addresses == self._addresses
+                for block in list(heap._children) if isinstance(block, Block) and block._pins
+                and (block._pointer.value == address or 0 != ref == block._ref)]
 
     def alloc(self, size: int, *, zero: bool = False, alignment: int = 0) -> Block:
         length = usize(size)
@@ -192,6 +99,16 @@ class Heap(Handle):
             check(lib.heapd_lookup(heap, c_string(name), byref(ref), byref(address), byref(size)))
             return Block(self, address.value or 0, size.value, ref.value)
 
+    def query(self, memory: object) -> BlockInfo:
+        """Describes the block in which a view, a slice or an array starts, or an address lies."""
+        found = _structs.heapd_block()
+        with self._pinned() as heap:
+            if isinstance(memory, Block):
+                memory = memory._pointer.value
+            address = memory if isinstance(memory, int) else buffer_address(memory)
+            check(lib.heapd_query(heap, usize(address), byref(found)))
+        return _structs.to_record(BlockInfo, found, permissions=Permission(found.permissions))
+
     def free_ref(self, ref: int) -> None:
         with self._pinned() as heap:
             check(lib.heapd_ref_free(heap, u64(ref)))
@@ -224,6 +141,19 @@ class Heap(Handle):
             SnapshotBlock(b.offset, b.size, b.ref, b.requested, b.owner, b.holders, b.state,
                           b.flags)
             for b in blocks[:summary.block_count]])
+
+    def save(self, path: PathLike) -> None:
+        """Writes its blocks and names to a file, for Client.load."""
+        with self._pinned() as heap:
+            check(lib.heapd_save_heap(heap, c_string(path)))
+
+    def sweep(self, age: float = 0, *, force: bool = False, dry_run: bool = False) -> Swept:
+        """Frees the orphans whose creators ended `age` seconds ago. Names need `force`."""
+        blocks, size = c_uint64(), c_uint64()
+        with self._pinned() as heap:
+            check(lib.heapd_sweep_with(heap, u64(round(age * 1000)), flag_bits(force, dry_run),
+                                       byref(blocks), byref(size)))
+        return Swept(blocks.value, size.value)
 
     def validate(self) -> None:
         with self._pinned() as heap:

@@ -55,6 +55,22 @@ class Status(NamedTuple):
     leases_off: bool
 
 
+class BlockInfo(NamedTuple):
+    ref: int
+    start: int  # an address in this process
+    requested: int
+    offset: int
+    size: int
+    owner: int
+    permissions: Permission
+    name: str
+
+
+class Swept(NamedTuple):
+    blocks: int
+    bytes: int
+
+
 class SnapshotBlock(NamedTuple):
     offset: int
     size: int
