@@ -14,12 +14,12 @@ enum {
 };
 
 struct heapd_watch {
+    struct handle listed; /* first, so that a leak checker finds the watch from its client */
     heapd_client *client;
     Heapd__Request__BodyCase kind;
     ProtobufCMessage *body;
     pthread_mutex_t lock; /* for the socket */
     struct descriptor epoll, socket;
-    struct handle listed;
 };
 
 static void watch_unsubscribe(heapd_watch *watch)
