@@ -4,17 +4,11 @@
 
 /* A bin's blocks differ in size and alignment, so a search tries a few before it moves up. */
 enum {
-    QUICK_PROBES = 4
+    QUICK_PROBES = 4,
+    LARGEST_GAP_PROBES = 1024,
 };
 
 #define NO_FIT UINT64_MAX
-
-unsigned bin_of(uint32_t units)
-{
-    unsigned shift = log2_floor(units | BINS_PER_LEVEL) - log2_floor(BINS_PER_LEVEL);
-
-    return shift * BINS_PER_LEVEL + (units >> shift);
-}
 
 static uint64_t whole_page_bytes(const struct heap *heap, const struct block *block)
 {
@@ -149,6 +143,24 @@ static struct block *bins_search(struct heap *heap, const struct placement *plac
 static uint64_t commit_limit(const struct heap *heap)
 {
     return min_u64(heap->header->reserved, HEAP_MAX_RESERVE - HEAP_CHUNK);
+}
+
+/* A bin's blocks differ by a sixteenth at most, so some of them are enough to look at. */
+uint64_t heap_largest_gap(const struct heap *heap)
+{
+    const struct block *last = &heap->blocks[heap->last];
+    uint64_t largest =
+        commit_limit(heap) - (last->state == BLOCK_FREE ? block_offset(last) : block_end(last));
+
+    if (!heap->levels_in_use)
+        return largest;
+
+    unsigned level = log2_floor(heap->levels_in_use);
+    const struct block *gap =
+        &heap->blocks[heap->bins[level * BINS_PER_LEVEL + log2_floor(heap->bins_in_use[level])]];
+    for (unsigned i = 0; gap && i < LARGEST_GAP_PROBES; i++, gap = heap_block(heap, gap->next))
+        largest = max_u64(largest, block_size(gap));
+    return largest;
 }
 
 bool bins_commit(struct heap *heap, uint64_t end)

@@ -30,10 +30,10 @@ static inline uint32_t units_of(uint64_t bytes)
     return (uint32_t)(bytes / HEAP_ALIGNMENT);
 }
 
-/* A piece of a run counts as its slots. */
+/* A piece of a run counts as its slots, and a span as one block. */
 static inline uint64_t block_count(const struct block *block)
 {
-    return block->state == BLOCK_RUN ? block_size(block) / block->requested : 1;
+    return block->state == BLOCK_RUN && block->requested ? block_size(block) / block->requested : 1;
 }
 
 static inline void list_push(struct heap *heap, block_id *first, struct block *block)
@@ -78,6 +78,9 @@ void block_absorb_next(struct heap *heap, struct block *block);
 void block_own(struct heap *heap, struct block *block);
 void block_disown(struct heap *heap, struct block *block);
 
+/* allocate.c: frees the end of a live block that its requested size does not need */
+void block_trim(struct heap *heap, struct block *block);
+
 /* index.c: live blocks by offset */
 void index_reset(struct heap *heap, uint64_t blocks);
 void index_insert(struct heap *heap, struct block *block);
@@ -89,7 +92,6 @@ bool index_shrink(struct heap *heap);
 struct block *index_find(const struct heap *heap, uint32_t start);
 
 /* bins.c: free blocks */
-unsigned bin_of(uint32_t units);
 void bin_insert(struct heap *heap, struct block *block);
 /* Frees a saved block that is in no list, and merges it with free neighbours. */
 void bins_release(struct heap *heap, struct block *block);

@@ -5,6 +5,7 @@
  *   bin      a list of free blocks of similar size
  *   bucket   a cache of freed blocks of one size class, not merged with their neighbours
  *   run      equal slots at the start of a chunk, leased to a client; a piece is one block of them
+ *   span     whole grains that are leased to a client, which divides them as it likes
  *   extent   a range with no header, for guest memory
  *   owner    whoever a block is charged to
  *
@@ -50,13 +51,14 @@ enum {
     BLOCK_PUBLISHED = 1 << 1,
     BLOCK_FREED = 1 << 2,
     BLOCK_READ_ONLY = 1 << 5, /* snapshots use the two bits below it */
-    BLOCK_FLAGS = BLOCK_SHARED | BLOCK_PUBLISHED | BLOCK_FREED | BLOCK_READ_ONLY,
+    BLOCK_QUEUED = 1 << 6,
+    BLOCK_FLAGS = BLOCK_SHARED | BLOCK_PUBLISHED | BLOCK_FREED | BLOCK_READ_ONLY | BLOCK_QUEUED,
 };
 
 struct block {
     /* Kept. */
     uint32_t start, units; /* in units of HEAP_ALIGNMENT */
-    uint32_t requested;    /* for a piece of a run, the size of a slot */
+    uint32_t requested;    /* for a piece of a run, the size of a slot; 0 for a span */
     uint32_t generation;
     owner_id owner;
     block_id after;
@@ -117,7 +119,6 @@ struct heap_host {
 };
 
 enum {
-    BINS_PER_LEVEL = 16,
     BIN_LEVELS = 29,
     BINS = BINS_PER_LEVEL * BIN_LEVELS
 };
@@ -178,6 +179,17 @@ static inline uint64_t block_end(const struct block *block)
     return block_offset(block) + block_size(block);
 }
 
+static inline bool block_is_span(const struct block *block)
+{
+    return block->state == BLOCK_RUN && !block->requested;
+}
+
+/* The distance between the places where a slot of a piece or a span can start. */
+static inline uint32_t piece_step(const struct block *piece)
+{
+    return block_is_span(piece) ? HEAP_GRAIN : piece->requested;
+}
+
 static inline uint64_t block_ref(const struct block *block)
 {
     return ref_make(block_offset(block), block->generation);
@@ -212,12 +224,16 @@ heap_status heap_allocate(struct heap *heap, const struct heap_request *request,
                           struct block **allocated);
 /* Frees a live block, a piece of a run or an extent. Guards are the caller's to check first. */
 void heap_free(struct heap *heap, struct block *block);
+/* Frees a new block or extent that nobody has seen, so that the totals do not count it. */
+void heap_cancel(struct heap *heap, struct block *block);
 /* Changes the requested size without moving the block, if it fits or a free successor has room
- * and the total stays within `max_size`. The size must have passed heap_measure. */
+ * and the total stays within `max_size`. The size must have passed heap_measure. A block that
+ * shrinks to half or less gives up its tail. */
 bool heap_resize(struct heap *heap, struct block *block, uint64_t size, uint64_t max_size);
 /* Copies as much payload as both blocks were asked for: the middle step of a move. */
 void heap_copy(struct heap *heap, const struct block *to, const struct block *from);
-/* An uncharged range that reads as zero. Its size and offset are multiples of HEAP_CHUNK. */
+/* An uncharged range, which the caller must clear. Its size and offset are multiples of HEAP_CHUNK.
+ */
 heap_status heap_allocate_extent(struct heap *heap, uint64_t size, struct block **extent);
 
 /* The live block that a ref names, or NULL. Any ref is safe to pass. Constant time. */
@@ -226,6 +242,8 @@ struct block *heap_find(const struct heap *heap, uint64_t ref);
 heap_status heap_find_at(const struct heap *heap, uint64_t offset, struct block **found);
 /* The block that covers a committed offset. */
 struct block *heap_covering(const struct heap *heap, uint64_t offset);
+/* The size of the largest free range, counting what is not committed yet. */
+uint64_t heap_largest_gap(const struct heap *heap);
 bool heap_guards_intact(const struct heap *heap, const struct block *block);
 
 void heap_set_flags(struct heap *heap, struct block *block, unsigned flags);

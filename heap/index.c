@@ -124,7 +124,7 @@ heap_status heap_find_at(const struct heap *heap, uint64_t offset, struct block 
         return HEAP_ALREADY_FREE;
     if (block->state == BLOCK_EXTENT)
         return HEAP_FOREIGN;
-    if (block->state == BLOCK_RUN ? inside % block->requested : inside)
+    if (block->state == BLOCK_RUN ? inside % piece_step(block) : inside)
         return HEAP_INTERIOR;
     if (block->state == BLOCK_CACHED)
         return HEAP_PARKED;

@@ -10,7 +10,7 @@ struct heap_fault {
 };
 
 enum {
-    /* The states of a snapshot's blocks are those of enum block_state, but that a run appears as
+    /* The states of a snapshot's blocks are those of enum block_state, but that a lease appears as
      * its slots: BLOCK_LIVE, or BLOCK_RUN when parked. Their flags add these. */
     BLOCK_ORPHAN = 1 << 3,
     BLOCK_DAMAGED = 1 << 4,
@@ -39,10 +39,12 @@ struct heap_summary {
 
 /* Supplies what only the caller knows. */
 struct heap_witness {
-    /* Completes the entries of a live block, or of the slots of a piece, which start as parked. */
-    void (*describe)(void *context, const struct block *block, struct heap_block_info *infos);
+    /* Completes the entry of a live block, or one of a piece or a span, which starts as parked. In
+     * a span it also shortens the entry, and the next one starts where that ends. */
+    void (*describe)(void *context, const struct block *block, struct heap_block_info *info);
     void *context;
-    uint64_t leased_allocs; /* allocations that clients made from runs */
+    uint64_t leased_allocs; /* allocations that clients made from leases */
+    uint64_t span_splits;   /* how many times `describe` will shorten an entry */
 };
 
 /* A clone can be inspected while the heap goes on changing. It shares the contents and the owners

@@ -2,10 +2,6 @@
 #include "heap/block.h"
 #include "heap/inspect.h"
 
-enum {
-    MAX_SLOTS = HEAP_CHUNK / HEAP_MIN_BLOCK
-};
-
 struct clone_sizes {
     uint64_t records, index, chunk_firsts;
 };
@@ -47,34 +43,42 @@ uint64_t heap_block_count(const struct heap *heap)
     return count;
 }
 
-/* Writes a block's entries, adds them to the summary, and returns how many there are. */
+static void entry_describe(const struct heap *heap, const struct heap_witness *witness,
+                           const struct block *block, uint64_t offset, struct heap_block_info *info)
+{
+    bool is_slot = block->state == BLOCK_RUN && !block_is_span(block);
+
+    *info = (struct heap_block_info){.offset = offset,
+                                     .size = is_slot ? block->requested : block_end(block) - offset,
+                                     .owner = block->owner,
+                                     .state = block->state};
+    if (block->state == BLOCK_LIVE) {
+        info->ref = block->flags & BLOCK_SHARED ? block_ref(block) : 0;
+        info->requested = block->requested;
+        info->alloc_id = block_alloc_id(heap, block);
+        info->flags = block->flags | (heap_guards_intact(heap, block) ? 0 : BLOCK_DAMAGED);
+    }
+    if (witness && (block->state == BLOCK_LIVE || block->state == BLOCK_RUN))
+        witness->describe(witness->context, block, info);
+}
+
+/* Adds a block's entries to the summary, writes them unless `infos` is NULL, and returns how many
+ * there are. */
 static uint64_t block_describe(const struct heap *heap, const struct heap_witness *witness,
                                const struct block *block, struct heap_block_info *infos,
                                struct heap_summary *summary)
 {
-    uint64_t count = block_count(block);
-    uint64_t size = block->state == BLOCK_RUN ? block->requested : block_size(block);
+    uint64_t count = 0;
 
-    for (uint64_t i = 0; i < count; i++)
-        infos[i] = (struct heap_block_info){.offset = block_offset(block) + i * size,
-                                            .size = size,
-                                            .owner = block->owner,
-                                            .state = block->state};
-    if (block->state != BLOCK_LIVE && block->state != BLOCK_RUN)
-        return count;
+    for (uint64_t offset = block_offset(block); offset < block_end(block); count++) {
+        struct heap_block_info scratch;
+        struct heap_block_info *info = infos ? &infos[count] : &scratch;
 
-    if (block->state == BLOCK_LIVE) {
-        infos->ref = block->flags & BLOCK_SHARED ? block_ref(block) : 0;
-        infos->requested = block->requested;
-        infos->alloc_id = block_alloc_id(heap, block);
-        infos->flags = block->flags | (heap_guards_intact(heap, block) ? 0 : BLOCK_DAMAGED);
-    }
-    if (witness)
-        witness->describe(witness->context, block, infos);
-    for (uint64_t i = 0; i < count; i++) {
-        summary->live_blocks += infos[i].state == BLOCK_LIVE;
-        summary->live_bytes += infos[i].state == BLOCK_LIVE ? size : 0;
-        summary->requested_bytes += infos[i].requested;
+        entry_describe(heap, witness, block, offset, info);
+        summary->live_blocks += info->state == BLOCK_LIVE;
+        summary->live_bytes += info->state == BLOCK_LIVE ? info->size : 0;
+        summary->requested_bytes += info->requested;
+        offset += info->size;
     }
     return count;
 }
@@ -103,11 +107,9 @@ static void summary_start(const struct heap *heap, struct heap_summary *summary)
 static void summary_count(const struct heap *heap, const struct heap_witness *witness,
                           struct heap_summary *summary)
 {
-    struct heap_block_info scratch[MAX_SLOTS];
-
     for (block_id id = 1; id < heap->header->records; id++)
         if (heap->blocks[id].state != BLOCK_SPARE)
-            block_describe(heap, witness, &heap->blocks[id], scratch, summary);
+            block_describe(heap, witness, &heap->blocks[id], NULL, summary);
 }
 
 heap_status heap_snapshot(const struct heap *heap, const struct heap_witness *witness,
@@ -115,6 +117,7 @@ heap_status heap_snapshot(const struct heap *heap, const struct heap_witness *wi
                           uint64_t capacity, struct heap_fault *fault)
 {
     summary_start(heap, summary);
+    summary->block_count += witness ? witness->span_splits : 0;
 
     bool fits = summary->block_count <= capacity;
     if (!fits)

@@ -35,8 +35,8 @@ static const char *contents_fault(const struct heap *heap, const struct block *b
         return index_find(heap, block->start) == block ? NULL : "a live block is not in the index";
     }
     if (block->state == BLOCK_RUN) {
-        if (block->requested < heap->min_block || block_size(block) % block->requested ||
-            chunk_position(block_offset(block)) % block->requested || !block->owner)
+        if (piece_step(block) < heap->min_block || block_size(block) % piece_step(block) ||
+            chunk_position(block_offset(block)) % piece_step(block) || !block->owner)
             return "a piece of a run is not made of whole slots that have an owner";
         return NULL;
     }

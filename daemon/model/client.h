@@ -22,6 +22,8 @@ struct client {
     LIST_HEAD(, attachment) attachments, closed_attachments;
     LIST_ENTRY(client) of_user; /* while it lives */
     LIST_HEAD(, watch) watches;
+    LIST_HEAD(, lease) leases;
+    uint64_t effort;       /* when that of its postponed request began, or 0 */
     struct survey *survey; /* that it waits for, or has yet to fetch */
     struct scrub {
         bool has_trimmed;

@@ -18,13 +18,12 @@ static void tick_schedule(void)
 
 static bool lease_decay(struct lease *lease)
 {
-    if (!lease->runs_to_decay)
+    if (!lease->is_decaying)
         return true;
-    if (!lease_recall_cold(lease))
+    if (!lease_drain(lease) || !lease_recall_cold(lease))
         return false;
-    if (!lease->active_count)
-        kept_file_discard(&lease->file, sizeof(struct lease_page),
-                          lease->used_words * sizeof(uint64_t));
+    lease_discard_words(lease);
+    lease->is_decaying = false;
     return true;
 }
 
@@ -53,9 +52,11 @@ static bool hosted_heap_decay(struct chore *chore)
     struct hosted_heap *hosted = CONTAINER_OF(chore, struct hosted_heap, decay);
     const struct attachment *attachment;
 
+    effort_continue(&hosted->decay_effort);
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         if (attachment->lease && !lease_decay(attachment->lease))
             return false;
+    effort_end(&hosted->decay_effort);
     /* By the last tick nothing has been freed for a while, so nothing is worth keeping warm. */
     if (hosted->decays_due ? !heap_discard_free(&hosted->heap, false)
                            : !hosted_heap_discard_unused(hosted))
@@ -69,9 +70,8 @@ static void lease_tick(struct lease *lease)
     if (!lease->decays_due)
         return;
     lease->decays_due--;
-    lease->runs_to_decay = lease->active_count;
+    lease->is_decaying = true;
     atomic_store(&lease->page->awake, false);
-    lease_drain(lease);
     hosted_heap_note_use(lease->attachment->hosted);
 }
 
@@ -112,29 +112,20 @@ void decay_configure(void)
         tick_schedule();
 }
 
-/* Each lease is recalled once in a trim, so that busy clients cannot keep it from finishing. */
 bool hosted_heap_trim(struct hosted_heap *hosted)
 {
     const struct attachment *attachment;
 
-    leases_drain_heap(hosted);
-    slice_begin();
-    LIST_FOREACH (attachment, &hosted->attachments, of_heap) {
-        struct lease *lease = attachment->lease;
-
-        if (!lease || lease->trims > hosted->trims)
-            continue;
-        if (slice_is_over())
-            return false;
-        lease_recall(lease, UINT64_MAX);
-        lease->trims = hosted->trims + 1;
-    }
+    if (!leases_recall_heap(hosted))
+        return false;
     if (!hosted->is_trimming)
         heap_discard_restart(&hosted->heap);
     hosted->is_trimming = !hosted_heap_discard_unused(hosted);
     if (hosted->is_trimming)
-        return false;
-    hosted->trims++;
+        return effort_pause();
+    LIST_FOREACH (attachment, &hosted->attachments, of_heap)
+        if (attachment->lease)
+            lease_discard_words(attachment->lease);
     return true;
 }
 

@@ -21,7 +21,7 @@ struct hosted_heap {
     struct watch_list watches;
     void *names_by_text;
     uint32_t *runs_by_chunk;
-    uint32_t trims; /* that have finished */
+    uint64_t decay_effort; /* when it began, or 0 */
     bool is_trimming;
     uint32_t decays_due;
     uint64_t charged_fragments;

@@ -22,35 +22,25 @@ struct payer {
 
 /* In the copy, a live block's first_hold is its number of holders, and a piece's is the index of
  * its first word. */
-static void describe(void *context, const struct block *block, struct heap_block_info *infos)
+static void describe(void *context, const struct block *block, struct heap_block_info *info)
 {
     const struct survey *survey = context;
     const struct payer *payer = &survey->payers[block->owner];
 
+    info->owner = payer->client;
     if (block->state == BLOCK_LIVE) {
-        infos->owner = payer->client;
-        infos->holders = (uint16_t)min_u64(block->first_hold, UINT16_MAX);
+        info->holders = (uint16_t)min_u64(block->first_hold, UINT16_MAX);
         if (payer->has_orphans && (block->flags & ~BLOCK_READ_ONLY) == BLOCK_SHARED)
-            infos->flags |= BLOCK_ORPHAN;
-        return;
-    }
-    for (uint32_t i = 0, count = piece_slots(block); i < count; i++) {
-        struct slot slot = slot_decode(survey->words[block->first_hold + i], block->requested);
-
-        infos[i].owner = payer->client;
-        if (!slot.live)
-            continue;
-        infos[i].state = BLOCK_LIVE;
-        infos[i].requested = slot.requested;
-        infos[i].flags = (uint8_t)slot.flags;
-        infos[i].ref = slot.flags ? ref_make(infos[i].offset, word_generation(slot.word)) : 0;
+            info->flags |= BLOCK_ORPHAN;
+    } else {
+        piece_describe(block, survey->words + block->first_hold, info->offset, info);
     }
 }
 
 static void survey_inspect(uv_work_t *work)
 {
     struct survey *survey = CONTAINER_OF(work, struct survey, work);
-    struct heap_witness witness = {describe, survey, survey->leased_allocs};
+    struct heap_witness witness = {describe, survey, survey->leased_allocs, survey->span_splits};
     const struct buffer *blocks = &survey->blocks;
 
     survey->status =
@@ -111,10 +101,21 @@ static void survey_copy_owners(struct survey *survey, const struct hosted_heap *
     }
 }
 
+static uint64_t span_count_entries(const struct block *span, const uint64_t *words)
+{
+    struct heap_block_info info;
+    uint64_t count = 0;
+
+    for (uint64_t offset = block_offset(span); offset < block_end(span); offset += info.size) {
+        piece_describe(span, words, offset, &info);
+        count++;
+    }
+    return count;
+}
+
 /* Returns how many entries the snapshot has. */
 static uint64_t survey_copy_words_and_holds(struct survey *survey, const struct hosted_heap *hosted)
 {
-    uint64_t others = 0;
     uint32_t words = 0;
 
     for (block_id id = 1; id < survey->heap.header->records; id++) {
@@ -122,17 +123,17 @@ static uint64_t survey_copy_words_and_holds(struct survey *survey, const struct 
 
         if (block->first_hold)
             block->first_hold = holds_count(block);
-        others += block->state != BLOCK_RUN && block->state != BLOCK_SPARE;
         if (block->state != BLOCK_RUN)
             continue;
 
-        const _Atomic uint64_t *first =
-            run_at(hosted, block_offset(block))->words + piece_first_slot(block);
+        const _Atomic uint64_t *first = piece_words(hosted, block);
         block->first_hold = words;
-        for (uint32_t i = 0, count = piece_slots(block); i < count; i++)
+        for (uint32_t i = 0, count = piece_word_count(block); i < count; i++)
             survey->words[words++] = atomic_load_explicit(&first[i], memory_order_relaxed);
+        if (block_is_span(block))
+            survey->span_splits += span_count_entries(block, survey->words + block->first_hold) - 1;
     }
-    return others + words;
+    return heap_block_count(&survey->heap) + survey->span_splits;
 }
 
 /*     the heap's records | words | owners | payers */
@@ -149,7 +150,7 @@ static struct copy_layout copy_layout_of(const struct hosted_heap *hosted)
     layout.owners = layout.words;
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         if (attachment->lease)
-            layout.owners += attachment_owner(attachment)->account.blocks * sizeof(uint64_t);
+            layout.owners += lease_most_words(attachment->lease) * sizeof(uint64_t);
     layout.payers = layout.owners + owners * sizeof(struct heap_owner);
     layout.size = layout.payers + owners * sizeof(struct payer);
     return layout;
@@ -226,9 +227,8 @@ static bool survey_launch(struct survey *survey, uint64_t count)
 
 bool survey_advance(struct survey *survey, struct hosted_heap *hosted)
 {
-    if (survey->phase != SURVEY_PREPARING)
+    if (survey->phase != SURVEY_PREPARING || !leases_drain_heap(hosted))
         return true;
-    leases_drain_heap(hosted);
 
     struct copy_layout layout = copy_layout_of(hosted);
     if (!survey_reserve(survey, layout.size))

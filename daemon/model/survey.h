@@ -32,7 +32,7 @@ struct survey {
     struct heap heap;
     struct payer *payers; /* by owner_id */
     uint64_t *words;
-    uint64_t leased_allocs;
+    uint64_t leased_allocs, span_splits;
     unsigned char *memory;
     size_t memory_size, prepared;
     struct charge charges;

@@ -35,8 +35,11 @@ void client_end(struct client *client)
                size_format(client_charged(client)).text);
     STATE_SET(client->kept->ended, true);
     STATE_SET(client->kept->since_ms, now_ms());
-    attachments_for_each (attachment, client, of_client)
+    attachments_for_each (attachment, client, of_client) {
+        if (attachment->lease)
+            lease_stop(attachment->lease);
         attachment_close(attachment);
+    }
     client_leave_user(client);
     survey_drop(client);
     credentials_deinit(&client->credentials);
@@ -71,11 +74,8 @@ static bool reclaim_attachment(struct attachment *attachment)
 {
     struct hosted_heap *hosted = attachment->hosted;
 
-    if (attachment->lease) {
-        lease_drain(attachment->lease);
-        if (!lease_end(attachment->lease))
-            return false;
-    }
+    if (attachment->lease && !lease_end(attachment->lease))
+        return false;
     while (hold_end_any(attachment)) {
         state_commit();
         if (slice_is_over())
@@ -229,7 +229,7 @@ void orphans_sweep(struct hosted_heap *hosted, const Heapd__Sweep *sweep, Heapd_
 {
     struct attachment *attachment;
 
-    leases_drain_heap(hosted);
+    swept->more = !leases_drain_heap(hosted);
     slice_begin();
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         swept->more |= has_old_orphans(attachment, sweep->age_ms);

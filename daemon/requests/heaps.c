@@ -174,8 +174,7 @@ bool handle_set_access(struct request *request)
 
 bool handle_trim(struct request *request)
 {
-    request->answer.swept.more = !hosted_heap_trim(request->attachment->hosted);
-    return true;
+    return hosted_heap_trim(request->attachment->hosted);
 }
 
 bool handle_sweep(struct request *request)

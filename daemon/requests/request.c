@@ -113,6 +113,19 @@ static bool subject_find(struct request *request, enum subject subject)
     return space_allows(request->space, request->attachment, subject - ON_SPACE);
 }
 
+static bool request_handle(struct request *request)
+{
+    const struct request_type *type = request_type_of(request->message.body_case);
+
+    if (!type)
+        return refuse(HEAPD__ERROR__UNSUPPORTED,
+                      "unsupported request; this is heapd " HEAPD_VERSION);
+    request->type = type;
+    if (type->answer)
+        type->answer->message_init(&request->answer.base);
+    return subject_find(request, type->subject) && type->handle(request);
+}
+
 bool request_dispatch(struct request *request)
 {
     struct kept_client *kept = request->client->kept;
@@ -123,16 +136,15 @@ bool request_dispatch(struct request *request)
         return true;
     kept->requests +=
         !request->was_postponed && request->message.body_case != HEAPD__REQUEST__BODY_HELLO;
-    leases_drain_own(request->client);
+    if (!request->was_postponed)
+        request->client->effort = 0;
+    effort_begin(&request->client->effort);
 
-    const struct request_type *type = request_type_of(request->message.body_case);
-    if (!type)
-        return refuse(HEAPD__ERROR__UNSUPPORTED,
-                      "unsupported request; this is heapd " HEAPD_VERSION);
-    request->type = type;
-    if (type->answer)
-        type->answer->message_init(&request->answer.base);
-    return subject_find(request, type->subject) && type->handle(request);
+    bool succeeded = leases_drain_own(request->client) && request_handle(request);
+    /* A refusal or a figure may be wrong while some of the work is still to be done. */
+    if (!effort_end(&request->client->effort) && !(succeeded && request->type->changes))
+        request->is_postponed = true;
+    return succeeded;
 }
 
 static bool reply_put(struct buffer *output, uint64_t id, Heapd__Reply__BodyCase kind,

@@ -3,7 +3,8 @@
  * The table (table.h) says what each request works on and what it answers. The dispatcher finds
  * that heap or space, calls the handler, keeps the reply and commits. A handler checks, calls the
  * model, and fills in `answer`. It returns false after refuse(), and must by then have changed
- * nothing that a client could notice. */
+ * nothing that a client could notice. It may also return false because its effort has paused
+ * (daemon/state/effort.h), and is then called again. */
 #pragma once
 
 #include "daemon/model/space/space.h"

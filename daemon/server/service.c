@@ -6,7 +6,7 @@
 #include "daemon/model/footprint.h"
 #include "daemon/model/hold.h"
 #include "daemon/model/lease/free_queue.h"
-#include "daemon/model/lease/recall.h"
+#include "daemon/model/lease/large_runs.h"
 #include "daemon/model/name.h"
 #include "daemon/model/space/space.h"
 #include "daemon/model/teardown.h"
@@ -78,6 +78,7 @@ bool service_init(const struct config *config)
     }
     if (!model_restore())
         return false;
+    large_runs_migrate();
     service_configure(config);
     leases_are_off = syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) != 0;
     if (leases_are_off)
@@ -97,7 +98,7 @@ void service_stop(void)
     LIST_FOREACH (lease, &leases, link) {
         atomic_store(&lease->page->awake, false);
         if (!store_is_present())
-            lease_recall(lease, UINT64_MAX);
+            lease_stop(lease);
     }
 }
 

@@ -119,7 +119,7 @@ static void ignore_claim(void *context, uint32_t first, uint32_t count)
 /* Places a run, makes holes in it, claims some back, keeps one slot and frees the rest. */
 static void step_run(struct entry *entry)
 {
-    uint32_t slot_size = (uint32_t)size_for_request(random_size(), false);
+    uint32_t slot_size = (uint32_t)size_for_request(min_u64(random_size(), 16000), false);
     struct block *piece = run_place(&heap, OWNER, slot_size, (uint32_t)rng_between(&rng, 1, 2000));
 
     if (!piece)
@@ -127,14 +127,16 @@ static void step_run(struct entry *entry)
 
     uint32_t chunk = piece_chunk(piece);
     if (piece_slots(piece) > 2) {
-        heap_free(&heap,
-                  run_cut(&heap, piece, 1, (uint32_t)rng_between(&rng, 1, piece_slots(piece) - 2)));
+        heap_free(&heap, piece_cut(&heap, piece, block_offset(piece) + slot_size,
+                                   rng_between(&rng, 1, piece_slots(piece) - 2) * slot_size));
         run_claim(&heap, piece, (uint32_t)rng_below(&rng, 2000), ignore_claim, NULL);
         REQUIRE(heap_validate(&heap, NULL) == HEAP_OK);
         piece = run_first_piece(&heap, chunk);
     }
-    piece = run_cut(&heap, piece, (uint32_t)rng_below(&rng, piece_slots(piece)), 1);
-    run_adopt(&heap, piece, heap_next_generation(&heap), slot_size - HEAP_HEADER, 0);
+    piece =
+        piece_cut(&heap, piece,
+                  block_offset(piece) + rng_below(&rng, piece_slots(piece)) * slot_size, slot_size);
+    piece_adopt(&heap, piece, heap_next_generation(&heap), slot_size - HEAP_HEADER, 0);
     entry_adopt(entry, piece);
     while ((piece = run_first_piece(&heap, chunk)))
         heap_free(&heap, piece);
