@@ -89,6 +89,17 @@ void heap_free(struct heap *heap, struct block *block)
     bins_release(heap, block);
 }
 
+void heap_cancel(struct heap *heap, struct block *block)
+{
+    struct heap_totals *totals = &heap->header->totals;
+
+    if (block->state == BLOCK_LIVE) {
+        JOURNAL_SET(&heap->host.storage, totals->allocs, totals->allocs - 1);
+        JOURNAL_SET(&heap->host.storage, totals->frees, totals->frees - 1);
+    }
+    heap_free(heap, block);
+}
+
 /* Whether the free space after a block can bring it to a total size. At the end of the committed
  * extent, that is made so. */
 static bool block_can_extend(struct heap *heap, const struct block *block, uint64_t total,
@@ -103,6 +114,18 @@ static bool block_can_extend(struct heap *heap, const struct block *block, uint6
     return end >= offset + total &&
            (end - offset - total < heap->min_block ? end - offset : total) <= max_size &&
            bins_commit(heap, end);
+}
+
+void block_trim(struct heap *heap, struct block *block)
+{
+    uint64_t needed = size_for_request(block->requested, heap->header->debug);
+
+    if (block_size(block) < needed + heap->min_block)
+        return;
+    block_disown(heap, block);
+    block_save(heap, block);
+    bins_release(heap, block_split(heap, block, needed));
+    block_own(heap, block);
 }
 
 bool heap_resize(struct heap *heap, struct block *block, uint64_t size, uint64_t max_size)
@@ -122,6 +145,8 @@ bool heap_resize(struct heap *heap, struct block *block, uint64_t size, uint64_t
         block_own(heap, block);
     }
     block->requested = (uint32_t)size;
+    if (total <= block_size(block) / 2)
+        block_trim(heap, block);
     contents_stamp(heap, block);
     return true;
 }
@@ -147,7 +172,6 @@ heap_status heap_allocate_extent(struct heap *heap, uint64_t size, struct block 
         return HEAP_FULL;
 
     block->state = BLOCK_EXTENT;
-    contents_zero(heap, block_offset(block), size);
     *extent = block;
     return HEAP_OK;
 }

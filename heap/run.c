@@ -1,4 +1,4 @@
-/* Placing runs, and cutting and joining their pieces. */
+/* Placing runs and spans, and cutting and joining their pieces. */
 #include "heap/run.h"
 
 #include "heap/block.h"
@@ -27,7 +27,7 @@ struct block *run_place(struct heap *heap, owner_id owner, uint32_t slot_size, u
                                   .alignment = HEAP_CHUNK,
                                   .skew = HEAP_HEADER,
                                   .max_size = size,
-                                  .clearance = round_up(size, HEAP_CHUNK)};
+                                  .clearance = HEAP_CHUNK};
     struct block *piece = bins_take(heap, &placement);
     if (piece)
         piece_init(heap, piece, owner, slot_size);
@@ -38,7 +38,7 @@ static struct block *piece_from(const struct heap *heap, block_id id, uint32_t c
 {
     for (struct block *block = heap_block(heap, id); block && piece_chunk(block) == chunk;
          block = heap_block(heap, block->after))
-        if (block->state == BLOCK_RUN)
+        if (block->state == BLOCK_RUN && !block_is_span(block))
             return block;
     return NULL;
 }
@@ -53,13 +53,14 @@ struct block *run_next_piece(const struct heap *heap, const struct block *piece)
     return piece_from(heap, piece->after, piece_chunk(piece));
 }
 
-/* Joins a block and the one after it, if both are pieces of the same run. */
+/* Joins a block and the one after it, if both are pieces of one run or spans of one owner. */
 static bool piece_join_next(struct heap *heap, struct block *piece)
 {
     struct block *after = piece ? heap_block(heap, piece->after) : NULL;
 
     if (!after || piece->state != BLOCK_RUN || after->state != BLOCK_RUN ||
-        piece_chunk(piece) != piece_chunk(after))
+        piece->owner != after->owner || piece->requested != after->requested ||
+        (!block_is_span(piece) && piece_chunk(piece) != piece_chunk(after)))
         return false;
     block_disown(heap, piece);
     block_disown(heap, after);
@@ -67,6 +68,17 @@ static bool piece_join_next(struct heap *heap, struct block *piece)
     block_absorb_next(heap, piece);
     block_own(heap, piece);
     return true;
+}
+
+/* Leases a block that was just carved. Returns the piece that it has become a part of. */
+static struct block *piece_add(struct heap *heap, struct block *block, owner_id owner,
+                               uint32_t slot_size)
+{
+    struct block *before = heap_block(heap, block->before);
+
+    piece_init(heap, block, owner, slot_size);
+    piece_join_next(heap, block);
+    return piece_join_next(heap, before) ? before : block;
 }
 
 /* How many slots a gap has room for, up to `most`, and the first of them. */
@@ -104,40 +116,78 @@ uint32_t run_claim(struct heap *heap, const struct block *piece, uint32_t slots,
         if (!count)
             continue;
         block = bins_carve(heap, block, base + first * slot_size, count * slot_size);
-        piece_init(heap, block, owner, (uint32_t)slot_size);
-        piece_join_next(heap, block);
-
-        struct block *before = heap_block(heap, block->before);
-        if (piece_join_next(heap, before))
-            block = before;
+        block = piece_add(heap, block, owner, (uint32_t)slot_size);
         claimed(context, first, count);
         total += count;
     }
     return total;
 }
 
-static struct block *piece_split(struct heap *heap, struct block *piece, uint32_t slots)
+uint32_t span_place(struct heap *heap, owner_id owner, uint32_t grains, uint64_t alignment)
+{
+    uint64_t size = (uint64_t)grains * HEAP_GRAIN;
+    struct placement placement = {.size = size,
+                                  .alignment = max_u64(alignment, HEAP_GRAIN),
+                                  .skew = HEAP_HEADER,
+                                  .max_size = size};
+    struct block *block = bins_take(heap, &placement);
+    uint32_t first = block ? grain_of(block_offset(block)) : 0;
+
+    if (block)
+        piece_add(heap, block, owner, 0);
+    return first;
+}
+
+/* How many grains a gap that ends at `end` can give, from `offset` on. */
+static uint32_t gap_grains(uint64_t offset, uint64_t end, uint32_t most)
+{
+    uint64_t grains = min_u64(room_under(end, offset) / HEAP_GRAIN, most);
+
+    return (uint32_t)(grains -
+                      (grains && remainder_is_awkward(end - offset - grains * HEAP_GRAIN)));
+}
+
+uint32_t span_claim(struct heap *heap, owner_id owner, uint32_t first, uint32_t least,
+                    uint32_t most)
+{
+    const struct heap_header *header = heap->header;
+    uint64_t offset = grain_offset(first);
+    struct block *gap = offset < header->committed ? heap_covering(heap, offset) : NULL;
+
+    if (!gap || gap->state != BLOCK_FREE || remainder_is_awkward(offset - block_offset(gap)))
+        return 0;
+    if (!gap->after)
+        bins_commit(heap, min_u64(offset + (most + 1ULL) * HEAP_GRAIN, header->reserved));
+
+    uint32_t grains = gap_grains(offset, block_end(gap), most);
+    if (!grains || grains < least)
+        return 0;
+    piece_add(heap, bins_carve(heap, gap, offset, (uint64_t)grains * HEAP_GRAIN), owner, 0);
+    return grains;
+}
+
+static struct block *piece_split(struct heap *heap, struct block *piece, uint64_t size)
 {
     block_disown(heap, piece);
     block_save(heap, piece);
 
-    struct block *rest = block_split(heap, piece, (uint64_t)slots * piece->requested);
+    struct block *rest = block_split(heap, piece, size);
     block_own(heap, piece);
     block_own(heap, rest);
     return rest;
 }
 
-struct block *run_cut(struct heap *heap, struct block *piece, uint32_t first, uint32_t count)
+struct block *piece_cut(struct heap *heap, struct block *piece, uint64_t offset, uint64_t size)
 {
-    if (first > piece_first_slot(piece))
-        piece = piece_split(heap, piece, first - piece_first_slot(piece));
-    if (count < piece_slots(piece))
-        piece_split(heap, piece, count);
+    if (offset > block_offset(piece))
+        piece = piece_split(heap, piece, offset - block_offset(piece));
+    if (size < block_size(piece))
+        piece_split(heap, piece, size);
     return piece;
 }
 
-void run_adopt(struct heap *heap, struct block *piece, uint32_t generation, uint32_t requested,
-               unsigned flags)
+void piece_adopt(struct heap *heap, struct block *piece, uint32_t generation, uint32_t requested,
+                 unsigned flags)
 {
     struct heap_totals *totals = &heap->header->totals;
 
@@ -147,17 +197,6 @@ void run_adopt(struct heap *heap, struct block *piece, uint32_t generation, uint
     piece->requested = requested;
     piece->flags = (uint8_t)flags;
     index_insert(heap, piece);
+    block_trim(heap, piece);
     JOURNAL_SET(&heap->host.storage, totals->adopted, totals->adopted + 1);
-}
-
-void run_trim_adopted(struct heap *heap, struct block *block)
-{
-    uint64_t needed = size_for_request(block->requested, false);
-
-    if (block_size(block) < needed + HEAP_MIN_BLOCK)
-        return;
-    block_disown(heap, block);
-    block_save(heap, block);
-    bins_release(heap, block_split(heap, block, needed));
-    block_own(heap, block);
 }

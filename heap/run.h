@@ -1,9 +1,12 @@
-/* Runs: equal slots that are laid out from the start of a chunk, so that a client can find a slot
- * from an address by arithmetic. A slot larger than a chunk is a run by itself.
+/* The ranges that are leased to clients. Which of their slots are in use is not known here.
  *
- * A new run is one block. It falls into pieces as slots leave it, and the holes between them are
- * ordinary free space until the run claims them again. A chunk has one run at most. Which slots
- * are in use is not known here. */
+ * A run is equal slots that are laid out from the start of a chunk, so that a client can find a
+ * slot from an address by arithmetic. A new run is one block. It falls into pieces as slots leave
+ * it, and the holes between them are ordinary free space until the run claims them again. A chunk
+ * has one run at most.
+ *
+ * A span is any number of whole grains, which the client divides into slots of any length. Its
+ * record is that of a piece with no slot size. An owner's spans join when they touch. */
 #pragma once
 
 #include "heap/heap.h"
@@ -45,12 +48,16 @@ struct block *run_next_piece(const struct heap *heap, const struct block *piece)
     for (const struct block *(piece) = run_first_piece((heap), (chunk)); (piece);                  \
          (piece) = run_next_piece((heap), (piece)))
 
-/* Makes some slots of a piece, numbered within the run, a piece of their own. */
-struct block *run_cut(struct heap *heap, struct block *piece, uint32_t first, uint32_t count);
+/* Starts a span whose first payload has the alignment. Returns its first grain, or 0 if there is no
+ * room. */
+uint32_t span_place(struct heap *heap, owner_id owner, uint32_t grains, uint64_t alignment);
+/* Leases the free grains from `first` on, if there are at least `least`, but no more than `most`.
+ * Returns how many. */
+uint32_t span_claim(struct heap *heap, owner_id owner, uint32_t first, uint32_t least,
+                    uint32_t most);
 
-/* Turns a piece of one slot into a live block. */
-void run_adopt(struct heap *heap, struct block *piece, uint32_t generation, uint32_t requested,
-               unsigned flags);
-
-/* Frees the end of a live block that its requested size does not need. */
-void run_trim_adopted(struct heap *heap, struct block *block);
+/* Makes some whole slots of a piece, or grains of a span, a piece of their own. */
+struct block *piece_cut(struct heap *heap, struct block *piece, uint64_t offset, uint64_t size);
+/* Turns a piece of one slot into a live block, and frees what its requested size does not need. */
+void piece_adopt(struct heap *heap, struct block *piece, uint32_t generation, uint32_t requested,
+                 unsigned flags);

@@ -10,6 +10,7 @@ enum {
     HEAP_ALIGNMENT = 16,
     HEAP_MAX_ALIGNMENT = 2 << 20,
     HEAP_CHUNK = 64 << 10,
+    HEAP_GRAIN = 1 << 10,
     HEAP_HEADER = 16,
     HEAP_MIN_BLOCK = 48,
     HEAP_DEBUG_HEADER = 32,
@@ -74,7 +75,36 @@ static inline uint64_t chunk_first_offset(uint64_t chunk)
 
 static inline uint32_t run_capacity(uint64_t slot_size)
 {
-    return (uint32_t)max_u64(HEAP_CHUNK / slot_size, 1);
+    return (uint32_t)(HEAP_CHUNK / slot_size);
+}
+
+/* Grains are counted as chunks are: a payload starts at the grain, and its header lies before. */
+static inline uint32_t grain_of(uint64_t offset)
+{
+    return (uint32_t)((offset + HEAP_HEADER) / HEAP_GRAIN);
+}
+
+/* Not for grain 0. */
+static inline uint64_t grain_offset(uint64_t grain)
+{
+    return grain * HEAP_GRAIN - HEAP_HEADER;
+}
+
+static inline uint32_t grains_for_request(uint64_t requested)
+{
+    return grain_of(requested + HEAP_GRAIN - 1);
+}
+
+enum {
+    BINS_PER_LEVEL = 16
+};
+
+/* The bin for free space of a length, in any unit. Each power of two is a level of bins. */
+static inline unsigned bin_of(uint32_t units)
+{
+    unsigned shift = log2_floor(units | BINS_PER_LEVEL) - log2_floor(BINS_PER_LEVEL);
+
+    return shift * BINS_PER_LEVEL + (units >> shift);
 }
 
 /* A ref is a generation, never 0, above the block's offset in units of HEAP_ALIGNMENT. */

@@ -1,15 +1,20 @@
-/* The life of threads' caches, and the depot between them. */
+/* The life of threads' caches, and the depots between them. */
 #include "client/heap/cache.h"
+
+#include "util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     STACK_MIN_ENTRIES = 16,
-    /* What a thread may keep: bytes of each size class, and entries of each larger bin. */
-    CACHE_CLASS_BYTES = 4 << 20,
-    CACHE_MAX_LARGE = 256,
-    DEPOT_DRAW_BYTES = 256 << 10,
+    /* What a thread may keep of each size class. */
+    CACHE_MAX_ENTRIES = 512,
+    CACHE_MAX_BYTES = 256 << 10,
+    /* All threads together keep no more of a class than this part of the quota that is left. */
+    ROOM_SHARE = 64,
+    PROBE_MS = 100,
+    MAX_ALLOWANCE = 256,
 };
 
 _Thread_local struct recent_cache recent_caches[RECENT_CACHES] = {
@@ -28,78 +33,152 @@ static size_t stack_count(const struct stack *stack)
     return (size_t)(stack->top - stack->bottom);
 }
 
-static bool stack_reserve(struct stack *stack, size_t more)
+static size_t stack_capacity(const struct stack *stack)
 {
+    return (size_t)(stack->limit - stack->bottom);
+}
+
+/* The capacity must hold the entries that it has. */
+static bool stack_resize(struct stack *stack, size_t capacity)
+{
+    KEEP_ERRNO;
     size_t count = stack_count(stack);
-    size_t capacity = max_u64(count + max_u64(count, more), STACK_MIN_ENTRIES);
+    struct entry *entries = realloc(stack->bottom, max_u64(capacity, 1) * sizeof(*entries));
 
-    if ((size_t)(stack->limit - stack->top) >= more)
-        return true;
-
-    struct entry *entries = realloc(stack->bottom, capacity * sizeof(*entries));
     if (entries)
         *stack = (struct stack){entries + count, entries, entries + capacity};
     return entries;
 }
 
-static void stack_move(struct stack *to, struct stack *from, size_t count)
+bool stack_reserve(struct stack *stack, size_t more)
 {
-    if (count == 0 || !stack_reserve(to, count))
-        return;
-    from->top -= count;
-    memcpy(to->top, from->top, count * sizeof(struct entry));
-    to->top += count;
+    size_t count = stack_count(stack);
+
+    return stack_capacity(stack) - count >= more ||
+           stack_resize(stack, max_u64(count + max_u64(count, more), STACK_MIN_ENTRIES));
 }
 
-/* Large slots are too few and too varied to be worth sharing between threads. */
-static void cache_shed(struct cache *cache, unsigned bin, size_t count)
+bool depot_draw(struct depot *depot, struct entry *entry, struct stack *stack)
 {
-    struct stack *stack = cache_stack(cache, bin);
+    struct stack *from = &depot->stack;
 
-    if (bin >= SIZE_CLASSES) {
-        for (; count > 0; count--)
-            lease_vacate(cache, *--stack->top);
-        return;
+    pthread_mutex_lock(&depot->lock);
+
+    bool has_any = from->top != from->bottom;
+    if (has_any)
+        *entry = *--from->top;
+
+    size_t count = stack ? min_u64(stack_count(from), stack_capacity(stack) / 2) : 0;
+    if (count) {
+        from->top -= count;
+        memcpy(stack->top, from->top, count * sizeof(struct entry));
+        stack->top += count;
     }
-    pthread_mutex_lock(&cache->heap->lock);
-    stack_move(&cache->heap->depot[bin], stack, count);
-    pthread_mutex_unlock(&cache->heap->lock);
+    pthread_mutex_unlock(&depot->lock);
+    return has_any;
 }
 
-void cache_push(struct cache *cache, unsigned bin, struct entry entry)
+static void depot_put(struct depot *depot, const struct entry *entries, size_t count)
 {
-    struct stack *stack = cache_stack(cache, bin);
-
-    if (stack->top == stack->limit) {
-        size_t most =
-            bin < SIZE_CLASSES ? CACHE_CLASS_BYTES / size_class_size(bin) : CACHE_MAX_LARGE;
-
-        if (stack_count(stack) >= most)
-            cache_shed(cache, bin, stack_count(stack) / 2);
-        if (!stack_reserve(stack, 1))
-            return;
+    pthread_mutex_lock(&depot->lock);
+    if (stack_reserve(&depot->stack, count)) {
+        memcpy(depot->stack.top, entries, count * sizeof(*entries));
+        depot->stack.top += count;
     }
-    *stack->top++ = entry;
+    pthread_mutex_unlock(&depot->lock);
 }
 
-bool cache_draw(struct cache *cache, unsigned size_class)
+/* Moves a stack's oldest entries to the depot, until `kept` are left. */
+static void cache_shed(struct cache *cache, unsigned size_class, size_t kept)
 {
-    struct stack *depot = &cache->heap->depot[size_class];
+    struct stack *stack = &cache->stacks[size_class];
+    size_t count = room_under(stack_count(stack), kept);
+
+    if (!count)
+        return;
+    depot_put(&cache->heap->lease.depots[size_class], stack->bottom, count);
+    memmove(stack->bottom, stack->bottom + count, kept * sizeof(struct entry));
+    stack->top -= count;
+}
+
+/* A stack doubles each time that it runs full or empty, up to what the thread may keep. That may
+ * be nothing, since what one thread keeps is of no use to the others but counts toward the quota.
+ */
+static size_t cache_next_capacity(const struct cache *cache, unsigned size_class)
+{
+    const struct lease *lease = &cache->heap->lease;
+    uint32_t threads = atomic_load_explicit(&lease->cache_count, memory_order_relaxed);
+    uint64_t room = atomic_load_explicit(&lease->room, memory_order_relaxed);
+    uint32_t shared = (uint32_t)min_u64(max_u64(room / ROOM_SHARE, CACHE_MAX_BYTES), UINT32_MAX);
+    uint32_t bytes = (uint32_t)min_u64(shared / threads, CACHE_MAX_BYTES);
+    size_t doubled = max_u64(2 * stack_capacity(&cache->stacks[size_class]), STACK_MIN_ENTRIES);
+
+    return min_u64(doubled, min_u64(bytes / size_class_size(size_class), CACHE_MAX_ENTRIES));
+}
+
+bool cache_pop(struct cache *cache, unsigned size_class, struct entry *entry)
+{
     struct stack *stack = &cache->stacks[size_class];
 
-    pthread_mutex_lock(&cache->heap->lock);
-    stack_move(stack, depot,
-               min_u64(stack_count(depot), DEPOT_DRAW_BYTES / size_class_size(size_class)));
-    pthread_mutex_unlock(&cache->heap->lock);
-    return stack->top != stack->bottom;
+    if (stack->top != stack->bottom) {
+        *entry = *--stack->top;
+        return true;
+    }
+
+    size_t capacity = cache_next_capacity(cache, size_class);
+    if (capacity != stack_capacity(stack))
+        stack_resize(stack, capacity);
+    return depot_draw(&cache->heap->lease.depots[size_class], entry, stack) ||
+           lease_take_entry(cache->heap, size_class, entry);
+}
+
+void cache_overflow(struct cache *cache, unsigned size_class, struct entry entry)
+{
+    struct stack *stack = &cache->stacks[size_class];
+    size_t capacity = cache_next_capacity(cache, size_class);
+
+    if (capacity <= stack_count(stack))
+        cache_shed(cache, size_class, capacity / 2);
+    if (capacity != stack_capacity(stack))
+        stack_resize(stack, capacity);
+    if (stack->top != stack->limit)
+        *stack->top++ = entry;
+    else
+        depot_put(&cache->heap->lease.depots[size_class], &entry, 1);
+}
+
+/* The daemon hangs up at the same time, so a request learns why. */
+int cache_notice_stop(heapd_heap *heap)
+{
+    key_renew(heap->key);
+    return client_ask(heap->client, REQUEST(SYNC), NULL);
+}
+
+/* A daemon that is killed cannot stop its leases, so threads look for themselves now and then. One
+ * that allocates seldom does so at each allocation. */
+int cache_renew_allowance(struct cache *cache)
+{
+    heapd_heap *heap = cache->heap;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / NS_PER_MS;
+
+    if (now - cache->probed_ms >= PROBE_MS) {
+        client_probe(heap->client);
+        cache->probed_ms = now;
+        cache->allowance = 0;
+    } else {
+        cache->allowance = (int32_t)min_u64(2 * (uint64_t)cache->allowance + 1, MAX_ALLOWANCE);
+    }
+    cache->thread->allowance = cache->allowance;
+    return cache->page->stopped ? cache_notice_stop(heap) : heap_check(heap, true);
 }
 
 static void cache_free(struct cache *cache)
 {
     LIST_REMOVE(cache, of_heap);
     LIST_REMOVE(cache, of_thread);
-    for (unsigned bin = 0; bin < LEASE_BINS; bin++)
-        free(cache_stack(cache, bin)->bottom);
+    cache->heap->lease.cache_count--;
+    for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
+        free(cache->stacks[size_class].bottom);
     free(cache);
 }
 
@@ -109,8 +188,8 @@ static void on_thread_end(void *unused)
     pthread_mutex_lock(&caches_lock);
     for (struct cache *cache = LIST_FIRST(&thread_caches), *next; cache; cache = next) {
         next = LIST_NEXT(cache, of_thread);
-        for (unsigned bin = 0; bin < LEASE_BINS; bin++)
-            cache_shed(cache, bin, stack_count(cache_stack(cache, bin)));
+        for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
+            cache_shed(cache, size_class, 0);
         cache_free(cache);
     }
     pthread_mutex_unlock(&caches_lock);
@@ -121,16 +200,16 @@ static void on_thread_end(void *unused)
 void caches_discard(heapd_heap *heap)
 {
     /* In a forked child they are left alone: they are in the lists of threads that are no more. */
-    if (!heap->page || !*heap->key)
+    if (!heap->lease.page || !*heap->key)
         return;
     pthread_mutex_lock(&caches_lock);
-    for (struct cache *cache = LIST_FIRST(&heap->caches), *next; cache; cache = next) {
+    for (struct cache *cache = LIST_FIRST(&heap->lease.caches), *next; cache; cache = next) {
         next = LIST_NEXT(cache, of_heap);
         cache_free(cache);
     }
     pthread_mutex_unlock(&caches_lock);
     for (unsigned i = 0; i < SIZE_CLASSES; i++)
-        free(heap->depot[i].bottom);
+        free(heap->lease.depots[i].stack.bottom);
 }
 
 static void caches_lock_for_fork(void)
@@ -171,14 +250,14 @@ static struct lease_thread *thread_place_find(const heapd_heap *heap)
     bool taken[LEASE_THREADS] = {false};
     const struct cache *cache;
 
-    LIST_FOREACH (cache, &heap->caches, of_heap)
-        taken[cache->thread - heap->page->threads] = true;
+    LIST_FOREACH (cache, &heap->lease.caches, of_heap)
+        taken[cache->thread - heap->lease.page->threads] = true;
     for (uint32_t i = 0; i < LEASE_THREADS; i++) {
         if (taken[i])
             continue;
-        if (heap->page->thread_count <= i)
-            heap->page->thread_count = i + 1;
-        return &heap->page->threads[i];
+        if (heap->lease.page->thread_count <= i)
+            heap->lease.page->thread_count = i + 1;
+        return &heap->lease.page->threads[i];
     }
     return NULL;
 }
@@ -197,10 +276,12 @@ static struct cache *cache_find_or_make(heapd_heap *heap)
                 : NULL;
     if (!cache)
         return NULL;
-    cache->page = heap->page;
+    cache->page = heap->lease.page;
     cache->thread = place;
+    cache->birth_state = heap_is_common(heap) ? WORD_SHARED : WORD_LIVE;
     cache->heap = heap;
-    LIST_INSERT_HEAD(&heap->caches, cache, of_heap);
+    heap->lease.cache_count++;
+    LIST_INSERT_HEAD(&heap->lease.caches, cache, of_heap);
     LIST_INSERT_HEAD(&thread_caches, cache, of_thread);
     return cache;
 }
@@ -209,10 +290,10 @@ struct cache *cache_seek(heapd_heap *heap)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t key = *heap->key;
-    if (heap->debug || heap->read_only || heap->properties.flags & HEAPD_COMMON)
+    if (heap->debug || heap->read_only)
         return NULL;
     pthread_once(&once, caches_init);
-    if (!can_cache || !lease_map(heap))
+    if (!can_cache || !lease_map(heap) || heap->lease.page->stopped)
         return NULL;
 
     pthread_mutex_lock(&caches_lock);

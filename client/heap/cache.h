@@ -1,28 +1,17 @@
-/* Threads' caches, and the lease that fills them. */
+/* Threads' caches, and finding a slot from its address. lease.h has the vocabulary. */
 #pragma once
 
 #include "client/heap/block.h"
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
-
-/* How fast a thread has been using up a bin's grants. */
-struct appetite {
-    uint64_t allocs; /* the thread's count, at the last grant */
-    uint32_t count;  /* of slots asked for then */
-    uint32_t slot_size;
-};
-
 struct cache {
-    /* The last has no room, which keeps all larger slots off the fast path of a free. */
-    struct stack stacks[SIZE_CLASSES + 1];
-    struct stack large_stacks[LEASE_BINS - SIZE_CLASSES];
+    struct stack stacks[SIZE_CLASSES];
     struct lease_page *page;
     struct lease_thread *thread;
+    uint32_t birth_state; /* of the slots that it takes */
 
     heapd_heap *heap;
-    uint32_t rest;        /* allocations to make by request, after a grant of nothing */
-    uint32_t tight_waste; /* bytes that a large slot may waste near the quota */
-    struct appetite appetites[LEASE_BINS];
+    uint64_t probed_ms; /* when it last made sure that the daemon is there */
+    int32_t allowance;  /* that it gave itself then */
     LIST_ENTRY(cache) of_heap, of_thread;
 };
 
@@ -57,38 +46,22 @@ static inline bool cache_is_recent(const heapd_heap *heap)
     return recent_place(heap)->key == atomic_load_explicit(heap->key, memory_order_relaxed);
 }
 
-static inline struct stack *cache_stack(struct cache *cache, unsigned bin)
-{
-    return bin < SIZE_CLASSES ? &cache->stacks[bin] : &cache->large_stacks[bin - SIZE_CLASSES];
-}
-
-static inline unsigned bin_of_slot(uint64_t slot_size)
-{
-    if (slot_size <= SIZE_CLASS_MAX)
-        return size_class_of(slot_size);
-
-    unsigned doubling = log2_floor(slot_size);
-    unsigned band = (unsigned)(slot_size >> (doubling - log2_floor(BANDS_PER_DOUBLING)));
-    return SIZE_CLASSES + (doubling - log2_floor(SIZE_CLASS_MAX) - 1) * BANDS_PER_DOUBLING + band;
-}
-
 /* A directory entry is one word, so that it is read whole. Multiplying a position in the chunk by
  * the divider gives the slot's number in the high half, and a low half that is below the divider
  * only at a slot's start. With no run, the divider is 0.
  *
- *     size class, or SIZE_CLASSES (6 bits) | first word (26) | divider (32) */
+ *     size class (6 bits) | first word (26) | divider (32) */
 enum {
-    FIRST_WORD_BITS = 26
+    FIRST_WORD_BITS = 26,
+    IN_SPAN = SIZE_CLASSES, /* in place of a size class */
 };
 
 static_assert(LEASE_MAX_WORDS <= 1 << FIRST_WORD_BITS, "any word fits the directory");
 
-static inline uint64_t directory_make(uint32_t first_word, uint32_t slot_size)
+static inline uint64_t directory_make(uint32_t first_word, uint64_t size_class)
 {
-    uint64_t divider = slot_size < HEAP_CHUNK ? UINT32_MAX / slot_size + 1 : 1;
-
-    return (min_u64(bin_of_slot(slot_size), SIZE_CLASSES) << FIRST_WORD_BITS | first_word) << 32 |
-           divider;
+    return (size_class << FIRST_WORD_BITS | first_word) << 32 |
+           (UINT32_MAX / size_class_size((unsigned)size_class) + 1);
 }
 
 static inline uint32_t directory_first_word(uint64_t run)
@@ -98,23 +71,24 @@ static inline uint32_t directory_first_word(uint64_t run)
 
 struct slot {
     uint64_t offset;
+    _Atomic uint64_t *place;
     uint64_t word; /* as it was read */
-    size_t index;
-    size_t size_class; /* or SIZE_CLASSES */
+    size_t index;  /* of the word, in a run */
+    size_t size_class;
 };
 
 /* Whether the payload of a slot of one of this client's runs starts at the address. The slot may
  * have left the run, in which case its word is vacant or adopted. Any address is safe to pass. */
-static inline bool slot_find(const heapd_heap *heap, struct lease_page *page, const void *payload,
-                             struct slot *slot)
+static inline bool slot_find_in_run(const heapd_heap *heap, struct lease_page *page,
+                                    const void *payload, struct slot *slot)
 {
     uint64_t position = (uintptr_t)payload - (uintptr_t)heap->base;
 
     if (!likely(position < heap->reserved))
         return false;
 
-    _Atomic uint64_t *place = &heap->directory[position / HEAP_CHUNK];
-    uint64_t run = atomic_load_explicit(place, memory_order_relaxed);
+    _Atomic uint64_t *entry = &heap->lease.directory[position / HEAP_CHUNK];
+    uint64_t run = atomic_load_explicit(entry, memory_order_relaxed);
     uint64_t product = position % HEAP_CHUNK * (uint32_t)run;
     if (!likely((uint32_t)product < (uint32_t)run))
         return false;
@@ -122,27 +96,67 @@ static inline bool slot_find(const heapd_heap *heap, struct lease_page *page, co
     slot->offset = position - HEAP_HEADER;
     slot->size_class = run >> (32 + FIRST_WORD_BITS);
     slot->index = directory_first_word(run) + (product >> 32);
+    slot->place = &page->words[slot->index];
     /* Acquire, with the release in entry_take. If the run had ended and its words have gone to
      * another, whose slot is now live, then this entry was cleared first, and that shows below. */
-    slot->word = atomic_load_explicit(&page->words[slot->index], memory_order_acquire);
-    return atomic_load_explicit(place, memory_order_relaxed) == run;
+    slot->word = atomic_load_explicit(slot->place, memory_order_acquire);
+    return atomic_load_explicit(entry, memory_order_relaxed) == run;
 }
 
-/* A parked word that was never used may be another chunk's, from a grant that is still on its way
- * to the directory. */
+/* Whether the word says that the block is the program's, to free or to change. */
+static inline bool slot_is_in_use(const struct slot *slot)
+{
+    return word_state(slot->word) - WORD_LIVE <= WORD_LOOSE - WORD_LIVE;
+}
+
+/* A run's parked word that was never used may be another chunk's, from a grant that is still on its
+ * way to the directory. */
 static inline bool slot_was_freed(const struct slot *slot)
 {
     return word_state(slot->word) == WORD_PARKED && word_requested(slot->word);
 }
 
-static inline uint32_t slot_size_at(const heapd_heap *heap, uint64_t offset)
+/* The slot of a run or a span at any address. Its word is vacant or adopted if there is none. */
+static inline struct slot slot_find(const heapd_heap *heap, const void *payload)
 {
-    return atomic_load_explicit(&heap->slot_sizes[chunk_of(offset)], memory_order_relaxed);
+    uint64_t position = (uintptr_t)payload - (uintptr_t)heap->base;
+    struct slot slot;
+
+    if (slot_find_in_run(heap, heap->lease.page, payload, &slot) &&
+        likely(slot_is_in_use(&slot) || slot_was_freed(&slot) ||
+               word_state(slot.word) == WORD_QUEUED))
+        return slot;
+    slot = (struct slot){.offset = position - HEAP_HEADER, .size_class = IN_SPAN};
+    if (position < heap->reserved && position % HEAP_GRAIN == 0) {
+        slot.place = &heap->lease.grains[position / HEAP_GRAIN];
+        slot.word = atomic_load_explicit(slot.place, memory_order_acquire);
+    }
+    return slot;
 }
 
-static inline struct entry slot_entry(const struct slot *slot, uint64_t parked)
+/* The daemon may adopt a slot at any moment unless it is LIVE, so words change this way. */
+static inline bool slot_change(const struct slot *slot, uint64_t word)
 {
-    return (struct entry){parked, (uint32_t)(slot->offset / HEAP_ALIGNMENT), (uint32_t)slot->index};
+    uint64_t expected = slot->word;
+
+    return atomic_compare_exchange_strong(slot->place, &expected, word);
+}
+
+static inline bool slot_resize(const struct slot *slot, size_t size)
+{
+    return slot_change(slot, word_make(word_generation(slot->word), size, word_state(slot->word)));
+}
+
+/* The state for a slot that may be much larger than its block needs. */
+static inline uint32_t state_loosen(uint32_t state)
+{
+    return state == WORD_LIVE ? WORD_LOOSE : state;
+}
+
+/* No ref has generation 0. */
+static inline uint32_t generation_next(uint32_t generation)
+{
+    return generation + 1 + (generation == UINT32_MAX);
 }
 
 static inline void *entry_payload(const heapd_heap *heap, struct entry entry)
@@ -150,7 +164,11 @@ static inline void *entry_payload(const heapd_heap *heap, struct entry entry)
     return heap->payloads + (uint64_t)entry.start * HEAP_ALIGNMENT;
 }
 
-/* cache.c */
+/* Makes room for more entries. */
+bool stack_reserve(struct stack *stack, size_t more);
+/* Takes the top entry of a depot, and fills half of an empty stack from those below it. `stack` may
+ * be NULL. */
+bool depot_draw(struct depot *depot, struct entry *entry, struct stack *stack);
 
 /* This thread's cache for a writable heap, made if need be. NULL if there can be none, which is not
  * a failure: requests do everything that a lease does. */
@@ -160,26 +178,14 @@ static inline struct cache *cache_get(heapd_heap *heap)
 {
     return likely(cache_is_recent(heap)) ? recent_place(heap)->cache : cache_seek(heap);
 }
-/* Pushes an entry, making room first. With no memory for it, the slot stays parked for a recall. */
-void cache_push(struct cache *cache, unsigned bin, struct entry entry);
-/* Moves some entries from the depot to an empty stack. Returns whether there were any. */
-bool cache_draw(struct cache *cache, unsigned size_class);
+
+/* Takes an entry from the cache, the depot or a new grant. */
+bool cache_pop(struct cache *cache, unsigned size_class, struct entry *entry);
+/* Pushes an entry on a stack that is full. With no memory for it, the slot waits for a recall. */
+void cache_overflow(struct cache *cache, unsigned size_class, struct entry entry);
+/* For a thread whose allowance has run out. Returns an error if the lease has stopped. */
+int cache_renew_allowance(struct cache *cache);
+/* Takes every thread off a lease that the daemon has stopped, and returns the reason. */
+int cache_notice_stop(heapd_heap *heap);
 /* Frees every thread's cache for a heap that is closing. */
 void caches_discard(heapd_heap *heap);
-
-/* large.c */
-
-/* A parked slot for a request above MAX_CLASS_REQUEST, or NULL. `total` is the least size of slot
- * that serves it. It makes no request. */
-void *large_take(struct cache *cache, uint32_t total, size_t size, size_t alignment);
-
-/* lease.c */
-
-bool lease_map(heapd_heap *heap);
-void lease_unmap(heapd_heap *heap);
-/* Asks the daemon for slots, and pushes them. Returns whether it got any. */
-bool lease_more(struct cache *cache, uint32_t slot_size);
-/* Gives a parked slot up, for the daemon to take when it next looks. */
-void lease_vacate(const struct cache *cache, struct entry entry);
-void lease_wake(const struct cache *cache);
-int lease_queue_free(const struct cache *cache, heapd_ref ref);

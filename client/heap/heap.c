@@ -96,9 +96,7 @@ static int heap_new(heapd_client *client, const Heapd__Opened *opened, bool read
                          .opens = 1,
                          .read_only = read_only,
                          .debug = opened->debug,
-                         .protections.lock = PTHREAD_MUTEX_INITIALIZER,
-                         .setup_lock = PTHREAD_MUTEX_INITIALIZER,
-                         .lock = PTHREAD_MUTEX_INITIALIZER};
+                         .protections.lock = PTHREAD_MUTEX_INITIALIZER};
 
     int error = heap_map(heap, opened->header_size);
     if (error) {

@@ -1,36 +1,9 @@
-/* An open heap, and its lease.
- *
- *   slot       a leased block, with a word in the lease's pages (proto/lease_page.h)
- *   directory  for each chunk of the heap, how to get from an address to its slot's word
- *   bin        slots that serve the same requests: a size class, or a band of larger sizes
- *   entry      a note that a slot was parked; the word has the last say, since it may be recalled
- *   cache      one thread's stack of entries for each bin
- *   depot      the heap's stacks, where entries go from a cache that is full or has ended
- */
+/* An open heap. */
 #pragma once
 
 #include "client/core/call.h"
 #include "client/core/handle.h"
-#include "heap/size_class.h"
-#include "proto/lease_page.h"
-
-enum {
-    /* Larger slots have exact sizes. Each doubling of size has this many bins. */
-    BANDS_PER_DOUBLING = 16,
-    LEASE_BINS = SIZE_CLASSES + 10 * BANDS_PER_DOUBLING + 1,
-    MAX_CLASS_REQUEST = SIZE_CLASS_MAX - HEAP_HEADER,
-    MAX_LEASE_REQUEST = LEASE_MAX_BLOCK - HEAP_HEADER,
-};
-
-struct entry {
-    uint64_t parked; /* what its word was then */
-    uint32_t start;  /* the block's offset, in units of HEAP_ALIGNMENT */
-    uint32_t word;
-};
-
-struct stack {
-    struct entry *top, *bottom, *limit;
-};
+#include "client/heap/lease.h"
 
 /* The blocks whose pages this process has made read-only, in address order; see protection.h. */
 struct protections {
@@ -48,8 +21,7 @@ struct heapd_heap {
     size_t recent;           /* its place among the recent caches, in bytes */
     unsigned char *payloads; /* the address of offset 0's payload */
     uint64_t reserved;
-    _Atomic uint64_t *directory;
-    struct lease_page *page; /* NULL until a thread needs a cache */
+    struct lease lease;
 
     heapd_client *client;
     unsigned char *base;
@@ -65,18 +37,6 @@ struct heapd_heap {
     struct mapping *read_only_mapping;
     _Atomic(unsigned char *) read_only_payloads;
     struct protections protections;
-
-    pthread_mutex_t setup_lock; /* for mapping the lease */
-    size_t page_size;
-    _Atomic uint32_t *slot_sizes; /* by chunk */
-    _Atomic uint32_t *run_chunks; /* by a run's number */
-    _Atomic uint32_t run_count;
-    _Atomic bool is_tight;     /* as the latest grant said */
-    LIST_HEAD(, cache) caches; /* under the lock of all caches */
-
-    pthread_mutex_t lock; /* for the rest; nobody waits for the daemon with it */
-    struct stack depot[SIZE_CLASSES];
-    uint32_t queue_tail, queue_head;
 };
 
 /* For a request that is built before its heap is checked. */
@@ -107,6 +67,12 @@ int heap_open(heapd_client *client, const char *name, unsigned flags,
               const heapd_heap_options *options, bool loading, heapd_heap **heap);
 /* 0 unless the program has closed the heap's descriptor. */
 int heap_check_descriptor(const heapd_heap *heap);
+
+static inline bool heap_is_common(const heapd_heap *heap)
+{
+    return heap->properties.flags & HEAPD_COMMON;
+}
+
 int heap_refuse(const heapd_heap *heap);
 
 /* 0 if the heap can be used in this process, for writing if asked. */

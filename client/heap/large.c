@@ -1,123 +1,236 @@
-/* Finding a parked slot for a request above the size classes. Such slots have exact sizes, so one
- * is reused at some waste.
- *
- * Near the quota, a new slot costs a request that recalls another. So more waste is allowed there,
- * and a thread takes slots that other threads parked. Large slots are therefore taken by a swap. */
-#include "client/heap/cache.h"
+/* A gap is the pool's private note of a parked slot, kept in a bin by its length. The slot's first
+ * and last words have the gap's number in place of a generation, which is how a slot that is freed
+ * finds its neighbours. The daemon may recall any parked slot, so a gap counts for nothing until
+ * its word has been swapped. */
+#include "client/heap/large.h"
+
+#include <stdlib.h>
 
 enum {
-    ENTRIES_SEARCHED = 8, /* in each bin */
-    RUNS_SEARCHED = 2048,
-    /* Near the quota, a slot may waste this part of all that is parked. More would leave too few
-     * slots for larger requests, and the allowance falls as they run out. */
-    PARKED_SHARE = 32,
-    MAX_TIMES_REQUEST = 4,
+    MIN_GAPS = 64,
+    PROBES = 4, /* a bin's gaps differ in length and alignment, so a search tries a few */
 };
 
-struct want {
-    uint32_t smallest, largest; /* sizes of slot */
-    size_t size, alignment;
+struct gap {
+    uint32_t first, grains; /* `grains` is 0 for a spare */
+    uint32_t previous, next;
 };
 
-static uint32_t largest_slot(const struct cache *cache, uint32_t total, bool is_tight)
+void pool_deinit(struct pool *pool)
 {
-    uint64_t waste = max_u64(total / (LEASE_WASTE_DIVISOR - 1), is_tight ? cache->tight_waste : 0);
-
-    return (uint32_t)min_u64(total + waste, min_u64(total * MAX_TIMES_REQUEST, LEASE_MAX_BLOCK));
+    free(pool->gaps);
 }
 
-static bool want_fits(const struct want *want, uint64_t offset, uint32_t slot_size)
+/* A number for a gap, or 0 if there is no memory. */
+static uint32_t gap_new(struct pool *pool)
 {
-    return slot_size >= want->smallest && slot_size <= want->largest &&
-           !(chunk_position(offset) & (want->alignment - 1));
+    uint32_t number = pool->first_spare;
+
+    if (number) {
+        pool->first_spare = pool->gaps[number].next;
+        return number;
+    }
+    if (pool->gap_count + 1 >= pool->gap_capacity) {
+        KEEP_ERRNO;
+        uint32_t capacity = (uint32_t)max_u64(2ULL * pool->gap_capacity, MIN_GAPS);
+        struct gap *gaps = realloc(pool->gaps, capacity * sizeof(*gaps));
+
+        if (!gaps)
+            return 0;
+        pool->gaps = gaps;
+        pool->gap_capacity = capacity;
+    }
+    return ++pool->gap_count;
 }
 
-static void *entry_claim(const struct cache *cache, struct entry entry, size_t size)
+/* Parks grains that the caller has taken. With no memory for a gap, they wait for a recall. */
+static void gap_park(struct lease *lease, uint32_t first, uint32_t grains)
 {
-    if (!atomic_compare_exchange_strong(&cache->page->words[entry.word], &entry.parked,
-                                        word_make(word_generation(entry.parked), size, WORD_LIVE)))
-        return NULL;
-    cache->thread->allocs++;
-    return entry_payload(cache->heap, entry);
+    struct pool *pool = &lease->pool;
+    uint32_t number = gap_new(pool);
+    unsigned bin = bin_of(grains);
+
+    if (number) {
+        pool->gaps[number] = (struct gap){first, grains, 0, pool->bins[bin]};
+        pool->gaps[pool->bins[bin]].previous = number;
+        pool->bins[bin] = number;
+        pool->bins_in_use[bin / 64] |= UINT64_C(1) << bin % 64;
+    }
+    atomic_store_explicit(&lease->grains[first + grains - 1], word_make(number, 0, WORD_VACANT),
+                          memory_order_relaxed);
+    /* Release, with the daemon's swap in a recall: this thread is done with the grains. */
+    atomic_store_explicit(&lease->grains[first], word_make(number, grains, WORD_PARKED),
+                          memory_order_release);
 }
 
-/* Drops the stale entries that it passes. */
-static void *take_from_stack(const struct cache *cache, struct stack *stack,
-                             const struct want *want)
+/* Ends a gap. Returns how many grains that gives the caller, which is 0 if they were recalled. */
+static uint32_t gap_take(struct lease *lease, uint32_t number)
 {
-    void *block = NULL;
-    unsigned misfits = 0;
+    struct pool *pool = &lease->pool;
+    struct gap gap = pool->gaps[number];
+    unsigned bin = bin_of(gap.grains);
+    uint64_t parked = word_make(number, gap.grains, WORD_PARKED);
 
-    for (struct entry *at = stack->top;
-         at != stack->bottom && !block && misfits < ENTRIES_SEARCHED;) {
-        struct entry entry = *--at;
-        uint64_t offset = (uint64_t)entry.start * HEAP_ALIGNMENT;
+    *(gap.previous ? &pool->gaps[gap.previous].next : &pool->bins[bin]) = gap.next;
+    pool->gaps[gap.next].previous = gap.previous;
+    pool->bins_in_use[bin / 64] &= ~((uint64_t)!pool->bins[bin] << bin % 64);
+    pool->gaps[number] = (struct gap){.next = pool->first_spare};
+    pool->first_spare = number;
+    return atomic_compare_exchange_strong(&lease->grains[gap.first], &parked, 0) ? gap.grains : 0;
+}
 
-        if (want_fits(want, offset, slot_size_at(cache->heap, offset))) {
-            block = entry_claim(cache, entry, want->size);
-        } else if (cache->page->words[entry.word] == entry.parked) {
-            misfits++;
-            continue;
+/* The gap that covers a grain at either of its ends, or 0. */
+static uint32_t gap_at(const struct lease *lease, uint32_t grain)
+{
+    const struct pool *pool = &lease->pool;
+    uint32_t number =
+        word_generation(atomic_load_explicit(&lease->grains[grain], memory_order_relaxed));
+
+    return number - 1 < pool->gap_count &&
+                   grain - pool->gaps[number].first < pool->gaps[number].grains
+               ? number
+               : 0;
+}
+
+/* Each takes the gap that touches a boundary from one side, and returns its grains, or 0. */
+
+static uint32_t gap_take_after(struct lease *lease, uint32_t end)
+{
+    uint32_t number = gap_at(lease, end);
+
+    return number && lease->pool.gaps[number].first == end ? gap_take(lease, number) : 0;
+}
+
+static uint32_t gap_take_before(struct lease *lease, uint32_t first)
+{
+    uint32_t number = gap_at(lease, first - 1);
+    const struct gap *gaps = lease->pool.gaps;
+
+    return number && gaps[number].first + gaps[number].grains == first ? gap_take(lease, number)
+                                                                       : 0;
+}
+
+/* Joins grains that the caller has taken to the gaps on either side, and parks them. */
+static void grains_release(struct lease *lease, uint32_t first, uint32_t grains)
+{
+    uint32_t before = gap_take_before(lease, first);
+
+    gap_park(lease, first - before, before + grains + gap_take_after(lease, first + grains));
+}
+
+void pool_add(struct lease *lease, uint32_t first, uint32_t grains, uint32_t generation)
+{
+    uint64_t parked = word_make(generation, grains, WORD_PARKED);
+
+    pthread_mutex_lock(&lease->pool.lock);
+    lease->pool.generation = generation;
+    if (atomic_compare_exchange_strong(&lease->grains[first], &parked, 0))
+        grains_release(lease, first, grains);
+    pthread_mutex_unlock(&lease->pool.lock);
+}
+
+/* The first bin from `bin` up that has a gap, or POOL_BINS. */
+static unsigned bin_next_in_use(const struct pool *pool, unsigned bin)
+{
+    for (; bin < POOL_BINS; bin += 64 - bin % 64) {
+        uint64_t bins = pool->bins_in_use[bin / 64] >> bin % 64;
+
+        if (bins)
+            return bin + (unsigned)__builtin_ctzll(bins);
+    }
+    return POOL_BINS;
+}
+
+/* One of the shortest gaps that has room at a multiple of `step` grains, or 0. */
+static uint32_t gap_find(const struct pool *pool, uint32_t grains, uint32_t step)
+{
+    for (unsigned bin = bin_next_in_use(pool, bin_of(grains)); bin < POOL_BINS;
+         bin = bin_next_in_use(pool, bin + 1)) {
+        uint32_t number = pool->bins[bin];
+
+        for (unsigned probe = 0; number && probe < PROBES; probe++) {
+            const struct gap *gap = &pool->gaps[number];
+
+            if (round_up(gap->first, step) + grains <= (uint64_t)gap->first + gap->grains)
+                return number;
+            number = gap->next;
         }
-        *at = *--stack->top;
     }
-    return block;
+    return 0;
 }
 
-/* What a search of the lease's runs has seen. */
-struct search {
-    uint64_t parked_bytes;
-    struct entry best;
-    uint32_t best_size;
-};
-
-static void search_run(struct search *search, const struct cache *cache, uint64_t first_offset,
-                       const struct want *want)
+/* Takes grains that have the order's alignment, and parks the rest of their gap. Returns the first,
+ * or 0. A growing block keeps its distance from the block before, which may be growing too. */
+static uint32_t grains_take(struct lease *lease, const struct large_order *order)
 {
-    const heapd_heap *heap = cache->heap;
-    uint32_t stride = slot_size_at(heap, first_offset);
-    struct slot slot;
+    uint32_t step = (uint32_t)max_u64(order->alignment / HEAP_GRAIN, 1);
+    uint32_t grains = grains_for_request(order->size);
+    uint32_t headroom = order->is_growing ? grains / 2 : 0;
+    uint32_t number;
 
-    if (stride <= SIZE_CLASS_MAX)
-        return;
-    for (uint64_t i = 0; i < run_capacity(stride); i++) {
-        if (!slot_find(heap, cache->page, heap->payloads + first_offset + i * stride, &slot) ||
-            !slot_was_freed(&slot))
+    while ((number = gap_find(&lease->pool, grains + headroom, step))) {
+        struct gap gap = lease->pool.gaps[number];
+        uint32_t first = (uint32_t)round_up(gap.first + headroom / 2, step);
+        uint32_t end = gap.first + gap.grains;
+
+        if (!gap_take(lease, number))
             continue;
-
-        /* Read after the word, so it is this slot's size if the word can still be claimed. */
-        uint32_t slot_size = slot_size_at(heap, slot.offset);
-        search->parked_bytes += slot_size;
-        if (slot_size < search->best_size && want_fits(want, slot.offset, slot_size)) {
-            search->best = slot_entry(&slot, slot.word);
-            search->best_size = slot_size;
-        }
+        if (first > gap.first)
+            gap_park(lease, gap.first, first - gap.first);
+        if (first + grains < end)
+            gap_park(lease, first + grains, end - first - grains);
+        return first;
     }
+    return 0;
 }
 
-/* The best fit, whichever thread parked it. That thread's entry for it goes stale. */
-static void *take_from_runs(struct cache *cache, const struct want *want)
+void *pool_take(heapd_heap *heap, const struct large_order *order)
 {
-    const heapd_heap *heap = cache->heap;
-    struct search search = {.best_size = UINT32_MAX};
-    uint32_t count = heap->run_count;
+    struct lease *lease = &heap->lease;
 
-    for (uint64_t number = count - min_u64(count, RUNS_SEARCHED); number < count; number++)
-        search_run(&search, cache, chunk_first_offset(heap->run_chunks[number]), want);
-    cache->tight_waste = (uint32_t)min_u64(search.parked_bytes / PARKED_SHARE, LEASE_MAX_BLOCK);
-    return search.best.word ? entry_claim(cache, search.best, want->size) : NULL;
+    pthread_mutex_lock(&lease->pool.lock);
+
+    uint32_t first = grains_take(lease, order);
+    if (first) {
+        lease->pool.generation = generation_next(lease->pool.generation);
+        atomic_store_explicit(&lease->grains[first],
+                              word_make(lease->pool.generation, order->size, order->state),
+                              memory_order_release);
+    }
+    pthread_mutex_unlock(&lease->pool.lock);
+    return first ? heap->payloads + grain_offset(first) : NULL;
 }
 
-void *large_take(struct cache *cache, uint32_t total, size_t size, size_t alignment)
+bool pool_free(struct lease *lease, const struct slot *slot)
 {
-    bool is_tight = atomic_load_explicit(&cache->heap->is_tight, memory_order_relaxed);
-    struct want want = {total, largest_slot(cache, total, is_tight), size, alignment};
+    pthread_mutex_lock(&lease->pool.lock);
 
-    for (unsigned bin = bin_of_slot(total), last = bin_of_slot(want.largest); bin <= last; bin++) {
-        void *block = take_from_stack(cache, cache_stack(cache, bin), &want);
+    bool freed = slot_change(slot, 0);
+    if (freed)
+        grains_release(lease, grain_of(slot->offset), word_grains(slot->word));
+    pthread_mutex_unlock(&lease->pool.lock);
+    return freed;
+}
 
-        if (block)
-            return block;
-    }
-    return is_tight ? take_from_runs(cache, &want) : NULL;
+bool pool_resize(struct lease *lease, const struct slot *slot, size_t size,
+                 struct shortfall *shortfall)
+{
+    uint32_t first = grain_of(slot->offset);
+    uint32_t end = first + word_grains(slot->word);
+    uint32_t wanted_end = first + grains_for_request(size);
+
+    pthread_mutex_lock(&lease->pool.lock);
+
+    uint32_t limit = end + gap_take_after(lease, end);
+    bool resized = wanted_end <= limit && slot_resize(slot, size);
+    if (resized)
+        end = wanted_end;
+    if (end < limit)
+        gap_park(lease, end, limit - end);
+    pthread_mutex_unlock(&lease->pool.lock);
+
+    bool is_blocked = slot_is_in_use(&(struct slot){.word = lease->grains[limit]});
+    *shortfall =
+        (struct shortfall){limit, is_blocked ? 0 : (uint32_t)room_under(wanted_end, limit)};
+    return resized;
 }

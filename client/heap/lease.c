@@ -1,6 +1,8 @@
-/* The library's side of a lease: mapping it, asking for slots, and the queue of frees. */
+/* Mapping a lease, asking for grants, and the queue of frees. */
 #include "client/heap/cache.h"
+#include "client/heap/large.h"
 #include "client/heap/protection.h"
+#include "util/clock.h"
 
 #include <linux/membarrier.h>
 #include <sys/mman.h>
@@ -9,27 +11,39 @@
 #include <unistd.h>
 
 enum {
-    GRANT_MAX_BYTES = 4 << 20,
-    GRANT_MAX_RUNS = 16,
     FIRST_GRANT_MAX = 256, /* slots: a client that hardly allocates needs one page of words */
-    /* A grant that lasted fewer allocations than this many times its size was too small. */
-    HUNGRY_FACTOR = 32,
-    REST_AFTER_NOTHING = 32,
+    GRANT_MAX_RUNS = 16,
+    SPARE_STEP = 256, /* grains; a client that seldom asks gets none to spare */
+    MAX_SPARE_GRAINS = 16 << 10,
+    HUNGRY_MS = 1000, /* a grant that lasted less long was too small */
+    REST = 32,        /* allocations by request, before asking again */
+    /* Each run takes a chunk, so in a smaller heap a class starts with a rest, and a few blocks of
+     * many sizes stay close together. */
+    ROOMY_HEAP = 32 << 20,
+    /* The daemon is told of this many frees, so that it works while the client goes on. */
+    NUDGE_EVERY = LEASE_QUEUE / 4,
 };
 
-/* With the two tables that follow it. */
+/* With the table of chunks that follows it. */
 static size_t directory_size(const heapd_heap *heap)
 {
-    return heap->reserved / HEAP_CHUNK * (sizeof(*heap->directory) + sizeof(*heap->slot_sizes)) +
-           heap->page_size / sizeof(uint64_t) / LEASE_MIN_RUN_WORDS * sizeof(*heap->run_chunks);
+    return heap->reserved / HEAP_CHUNK * sizeof(*heap->lease.directory) +
+           heap->lease.file_size / sizeof(uint64_t) / LEASE_MIN_RUN_WORDS *
+               sizeof(*heap->lease.run_chunks);
 }
 
 static void *map_for_this_process(size_t size, int flags, int descriptor)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, descriptor, 0);
+    /* Inaccessible at first, so that mlockall does not make all of it resident. */
+    void *memory = mmap(NULL, size, PROT_NONE, flags | MAP_NORESERVE, descriptor, 0);
 
     if (memory == MAP_FAILED)
         return NULL;
+    munlock(memory, size);
+    if (mprotect(memory, size, PROT_READ | PROT_WRITE) < 0) {
+        munmap(memory, size);
+        return NULL;
+    }
     madvise(memory, size, MADV_DONTFORK);
     madvise(memory, size, MADV_DONTDUMP);
     return memory;
@@ -37,19 +51,27 @@ static void *map_for_this_process(size_t size, int flags, int descriptor)
 
 static void lease_map_file(heapd_heap *heap, int descriptor)
 {
+    struct lease *lease = &heap->lease;
     struct stat status;
 
     if (fstat(descriptor, &status) < 0)
         return;
-    heap->page_size = (size_t)status.st_size;
-    if (!heap->directory)
-        heap->directory =
+    lease->file_size = (size_t)status.st_size;
+    if (!lease->directory)
+        lease->directory =
             map_for_this_process(directory_size(heap), MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    if (!heap->directory)
+
+    unsigned char *file =
+        lease->directory ? map_for_this_process(lease->file_size, MAP_SHARED, descriptor) : NULL;
+    if (!file)
         return;
-    heap->slot_sizes = (_Atomic uint32_t *)(heap->directory + heap->reserved / HEAP_CHUNK);
-    heap->run_chunks = heap->slot_sizes + heap->reserved / HEAP_CHUNK;
-    heap->page = map_for_this_process(heap->page_size, MAP_SHARED, descriptor);
+    lease->run_chunks = (_Atomic uint32_t *)(lease->directory + heap->reserved / HEAP_CHUNK);
+    lease->grains =
+        (_Atomic uint64_t *)(file + lease->file_size - lease_grain_bytes(heap->reserved));
+    for (unsigned i = 0; i < SIZE_CLASSES; i++)
+        lease->appetites[i].is_resting = heap->reserved < ROOMY_HEAP;
+    lease->span_appetite.is_resting = heap->reserved < ROOMY_HEAP;
+    lease->page = (struct lease_page *)file;
 }
 
 static void lease_map_locked(heapd_heap *heap)
@@ -67,12 +89,12 @@ static void lease_map_locked(heapd_heap *heap)
 
 bool lease_map(heapd_heap *heap)
 {
-    pthread_mutex_lock(&heap->setup_lock);
-    if (!heap->page)
+    pthread_mutex_lock(&heap->lease.asking);
+    if (!heap->lease.page)
         lease_map_locked(heap);
 
-    bool mapped = heap->page;
-    pthread_mutex_unlock(&heap->setup_lock);
+    bool mapped = heap->lease.page;
+    pthread_mutex_unlock(&heap->lease.asking);
     return mapped;
 }
 
@@ -80,132 +102,218 @@ void lease_unmap(heapd_heap *heap)
 {
     if (!heap->key || !*heap->key)
         return; /* a forked child never had the mappings, and may have others there by now */
-    if (heap->page)
-        munmap(heap->page, heap->page_size);
-    if (heap->directory)
-        munmap(heap->directory, directory_size(heap));
+    pool_deinit(&heap->lease.pool);
+    if (heap->lease.page)
+        munmap(heap->lease.page, heap->lease.file_size);
+    if (heap->lease.directory)
+        munmap(heap->lease.directory, directory_size(heap));
+}
+
+/* Whether this allocation should be made by request, with no grant asked for. */
+static bool appetite_rests(struct appetite *appetite)
+{
+    appetite->is_resting = appetite->is_resting && ++appetite->skipped % (REST + 1);
+    return appetite->is_resting;
+}
+
+/* A grant that was used up quickly is followed by one twice the size. */
+static uint32_t appetite_next(struct appetite *appetite, uint32_t least, uint32_t most)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / NS_PER_MS;
+    uint64_t amount = now - appetite->asked_ms < HUNGRY_MS ? 2ULL * appetite->amount : 0;
+
+    appetite->asked_ms = now;
+    appetite->amount = (uint32_t)min_u64(max_u64(amount, least), most);
+    return appetite->amount;
+}
+
+/* On success the client stays locked, as after client_call. */
+static const Heapd__Grant *grant_ask(heapd_heap *heap, Heapd__Lease *wanted)
+{
+    const Heapd__Grant *grant = NULL;
+
+    wanted->heap = heap->handle;
+    wanted->shared = heap_is_common(heap);
+    if (client_call(heap->client, REQUEST(LEASE), wanted, REPLY(GRANT), &grant))
+        return NULL;
+    heap->lease.room = grant->room;
+    return grant;
 }
 
 /* A number's words go with it, so the chunk that had them last must not lead to them any more. */
-static void run_enter(heapd_heap *heap, uint32_t number, uint32_t chunk, uint32_t first_word,
-                      uint32_t slot_size)
+static void run_enter(struct lease *lease, uint32_t number, uint32_t chunk, uint32_t first_word,
+                      unsigned size_class)
 {
-    _Atomic uint64_t *former = &heap->directory[heap->run_chunks[number]];
+    _Atomic uint64_t *former = &lease->directory[lease->run_chunks[number]];
 
-    if (former != &heap->directory[chunk] && directory_first_word(*former) == first_word)
+    if (former != &lease->directory[chunk] && directory_first_word(*former) == first_word)
         *former = 0;
-    heap->run_chunks[number] = chunk;
-    heap->slot_sizes[chunk] = slot_size;
-    heap->directory[chunk] = directory_make(first_word, slot_size);
-    if (heap->run_count <= number)
-        heap->run_count = number + 1;
+    lease->run_chunks[number] = chunk;
+    lease->directory[chunk] = directory_make(first_word, size_class);
 }
 
-/* From the last run and the last slot, so that they come off the stack in address order. */
-static bool grant_take(struct cache *cache, const Heapd__Grant *grant, uint32_t slot_size)
+/* From the last run and the last slot, so that they come off the stack in address order. With no
+ * memory for their entries, slots stay parked for a recall. */
+static void runs_accept(heapd_heap *heap, const Heapd__Grant *grant, unsigned size_class)
 {
+    struct lease *lease = &heap->lease;
+    struct depot *depot = &lease->depots[size_class];
     uint64_t parked = word_make(grant->generation, 0, WORD_PARKED);
-    unsigned bin = bin_of_slot(slot_size);
-    bool took = false;
+    uint32_t step = size_class_size(size_class) / HEAP_ALIGNMENT;
 
+    pthread_mutex_lock(&depot->lock);
     for (size_t r = grant->n_runs; r-- > 0;) {
         uint32_t start = (uint32_t)(chunk_first_offset(grant->chunks[r]) / HEAP_ALIGNMENT);
         uint32_t first_word = grant->first_words[r];
 
-        run_enter(cache->heap, grant->runs[r], grant->chunks[r], first_word, slot_size);
+        run_enter(lease, grant->runs[r], grant->chunks[r], first_word, size_class);
+        if (!stack_reserve(&depot->stack, grant->ends[r]))
+            continue;
         for (uint32_t i = grant->ends[r]; i-- > 0;) {
-            struct entry entry = {parked, start + i * (slot_size / HEAP_ALIGNMENT), first_word + i};
-            _Atomic uint64_t *word = &cache->page->words[entry.word];
+            struct entry entry = {parked, start + i * step, first_word + i};
 
-            if (atomic_load_explicit(word, memory_order_relaxed) != parked)
+            if (atomic_load_explicit(&lease->page->words[entry.word], memory_order_relaxed) !=
+                parked)
                 continue;
-            protections_lift(cache->heap, (uint64_t)entry.start * HEAP_ALIGNMENT, slot_size);
-            cache_push(cache, bin, entry);
-            took = true;
+            protections_lift(heap, (uint64_t)entry.start * HEAP_ALIGNMENT,
+                             size_class_size(size_class));
+            *depot->stack.top++ = entry;
         }
     }
-    return took;
+    pthread_mutex_unlock(&depot->lock);
 }
 
-/* A grant that was used up quickly is followed by one twice the size. */
-static uint32_t appetite_next(struct cache *cache, uint32_t slot_size)
+static bool runs_ask(heapd_heap *heap, unsigned size_class)
 {
-    struct appetite *appetite = &cache->appetites[bin_of_slot(slot_size)];
-    uint64_t allocs = cache->thread->allocs;
-    uint64_t count = slot_size <= SIZE_CLASS_MAX ? run_capacity(slot_size) : 1;
+    struct appetite *appetite = &heap->lease.appetites[size_class];
+    uint32_t capacity = run_capacity(size_class_size(size_class));
+    Heapd__Lease wanted = {.block_size = size_class_size(size_class)};
 
-    if (!appetite->count)
-        count = min_u64(count, FIRST_GRANT_MAX);
-    if (appetite->slot_size == slot_size &&
-        allocs - appetite->allocs <= (uint64_t)appetite->count * HUNGRY_FACTOR)
-        count *= min_u64(2 * appetite->count / count + 1, GRANT_MAX_RUNS);
-    count = max_u64(min_u64(count, GRANT_MAX_BYTES / slot_size), 1);
-    *appetite = (struct appetite){allocs, (uint32_t)count, slot_size};
-    return appetite->count;
-}
-
-bool lease_more(struct cache *cache, uint32_t slot_size)
-{
-    heapd_heap *heap = cache->heap;
-    Heapd__Lease lease = {0};
-    const Heapd__Grant *grant = NULL;
-    bool took = false;
-
-    if (cache->rest > 0) {
-        cache->rest--;
+    if (appetite_rests(appetite))
         return false;
-    }
-    lease.heap = heap->handle;
-    lease.block_size = slot_size;
-    lease.count = appetite_next(cache, slot_size);
-    if (client_call(heap->client, REQUEST(LEASE), &lease, REPLY(GRANT), &grant) == 0) {
-        took = grant_take(cache, grant, slot_size);
-        heap->is_tight = grant->is_tight;
+    wanted.count = appetite->amount ? appetite_next(appetite, capacity, GRANT_MAX_RUNS * capacity)
+                                    : appetite_next(appetite, capacity, FIRST_GRANT_MAX);
+    if (wanted.count > capacity)
+        wanted.count -= wanted.count % capacity;
+
+    const Heapd__Grant *grant = grant_ask(heap, &wanted);
+    appetite->is_resting = !grant || !grant->n_runs;
+    if (grant) {
+        runs_accept(heap, grant, size_class);
         client_finish(heap->client);
     }
-    cache->rest = took ? 0 : REST_AFTER_NOTHING;
+    return !appetite->is_resting;
+}
+
+/* Another thread may have been granted more while this one waited for its turn to ask. */
+bool lease_take_entry(heapd_heap *heap, unsigned size_class, struct entry *entry)
+{
+    struct depot *depot = &heap->lease.depots[size_class];
+
+    pthread_mutex_lock(&heap->lease.asking);
+    bool took = depot_draw(depot, entry, NULL) ||
+                (runs_ask(heap, size_class) && depot_draw(depot, entry, NULL));
+    pthread_mutex_unlock(&heap->lease.asking);
     return took;
 }
 
-void lease_vacate(const struct cache *cache, struct entry entry)
+static bool span_ask(heapd_heap *heap, Heapd__Lease *wanted)
 {
-    atomic_compare_exchange_strong(&cache->page->words[entry.word], &entry.parked,
-                                   entry.parked & ~(uint64_t)WORD_STATE_MASK);
+    struct appetite *appetite = &heap->lease.span_appetite;
+
+    if (appetite_rests(appetite))
+        return false;
+
+    uint32_t spare = appetite_next(appetite, SPARE_STEP, MAX_SPARE_GRAINS) - SPARE_STEP;
+    if (spare >= wanted->grains) /* fewer would not save the next request */
+        wanted->spare_grains += spare;
+
+    const Heapd__Grant *grant = grant_ask(heap, wanted);
+    if (!grant)
+        return false;
+
+    Heapd__Grant span = *grant;
+    client_finish(heap->client);
+    if (!span.grains)
+        return false;
+    protections_lift(heap, grain_offset(span.first_grain), (uint64_t)span.grains * HEAP_GRAIN);
+    pool_add(&heap->lease, span.first_grain, span.grains, span.generation);
+    return true;
 }
 
-void lease_wake(const struct cache *cache)
+void *lease_take_large(heapd_heap *heap, const struct large_order *order)
 {
+    uint32_t grains = grains_for_request(order->size);
+    Heapd__Lease wanted = {.grains = grains,
+                           .spare_grains = order->is_growing ? grains / 2 : 0,
+                           .alignment = (uint32_t)order->alignment};
+    void *block = pool_take(heap, order);
+
+    if (block)
+        return block;
+    pthread_mutex_lock(&heap->lease.asking);
+    if (!(block = pool_take(heap, order)) && span_ask(heap, &wanted))
+        block = pool_take(heap, order);
+    pthread_mutex_unlock(&heap->lease.asking);
+    if (!block && order->is_growing)
+        block = pool_take(
+            heap, &(struct large_order){order->size, order->alignment, order->state, false});
+    return block;
+}
+
+bool lease_extend_span(heapd_heap *heap, uint32_t first, uint32_t grains)
+{
+    pthread_mutex_lock(&heap->lease.asking);
+    bool granted = span_ask(heap, &(Heapd__Lease){.grains = grains, .first_grain = first});
+    pthread_mutex_unlock(&heap->lease.asking);
+    return granted;
+}
+
+int lease_wake(heapd_heap *heap)
+{
+    KEEP_ERRNO;
+
     /* Set first: the daemon may clear it again as soon as it hears. */
-    atomic_store(&cache->page->awake, true);
-    client_nudge(cache->heap->client);
+    atomic_store(&heap->lease.page->awake, true);
+    if (heap->lease.page->stopped)
+        return cache_notice_stop(heap);
+    client_nudge(heap->client);
+    return heap_check(heap, true);
 }
 
-static bool queue_push(heapd_heap *heap, heapd_ref ref)
+/* Returns the new tail through `tail`, or false if the queue is full. */
+static bool queue_push(struct lease *lease, heapd_ref ref, uint32_t *tail)
 {
-    struct lease_page *page = heap->page;
+    struct lease_page *page = lease->page;
 
-    pthread_mutex_lock(&heap->lock);
+    pthread_mutex_lock(&lease->queue_lock);
     /* Acquire, with the daemon's release: it has done with the entries before the head. */
-    if (heap->queue_tail - heap->queue_head >= LEASE_QUEUE)
-        heap->queue_head = atomic_load_explicit(&page->queue_head, memory_order_acquire);
+    if (lease->queue_tail - lease->queue_head >= LEASE_QUEUE)
+        lease->queue_head = atomic_load_explicit(&page->queue_head, memory_order_acquire);
 
-    bool has_room = heap->queue_tail - heap->queue_head < LEASE_QUEUE;
+    bool has_room = lease->queue_tail - lease->queue_head < LEASE_QUEUE;
     if (has_room) {
-        atomic_store_explicit(&page->queue[heap->queue_tail % LEASE_QUEUE], ref,
+        atomic_store_explicit(&page->queue[lease->queue_tail % LEASE_QUEUE], ref,
                               memory_order_relaxed);
+        *tail = ++lease->queue_tail;
         /* Release, with the daemon's acquire: the entry is written. */
-        atomic_store_explicit(&page->queue_tail, ++heap->queue_tail, memory_order_release);
+        atomic_store_explicit(&page->queue_tail, *tail, memory_order_release);
     }
-    pthread_mutex_unlock(&heap->lock);
+    pthread_mutex_unlock(&lease->queue_lock);
     return has_room;
 }
 
-/* Any request makes the daemon drain the queue, so one that does not fit simply waits. */
-int lease_queue_free(const struct cache *cache, heapd_ref ref)
+/* Any request makes the daemon drain the queue, so a free that does not fit simply makes one. */
+int lease_queue_free(heapd_heap *heap, heapd_ref ref)
 {
-    if (!queue_push(cache->heap, ref))
-        return heapd_ref_free(cache->heap, ref);
-    if (!atomic_load_explicit(&cache->page->awake, memory_order_relaxed))
-        lease_wake(cache);
-    return heap_check(cache->heap, true);
+    Heapd__Target target = target_at(heap, ref_offset(ref));
+    uint32_t tail = 0;
+
+    target.ref = ref_generation(ref) ? ref : 0;
+    if (!queue_push(&heap->lease, ref, &tail))
+        return client_ask(heap->client, REQUEST(FREE), &target);
+    if (tail % NUDGE_EVERY == 0 ||
+        !atomic_load_explicit(&heap->lease.page->awake, memory_order_relaxed))
+        return lease_wake(heap);
+    return 0;
 }

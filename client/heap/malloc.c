@@ -1,17 +1,18 @@
 /* Allocating. Each call tries the lease, and falls back on a request. */
-#include "client/heap/cache.h"
+#include "client/heap/malloc.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
-    /* An aligned request takes a leased size that wastes at most this, or an eighth. */
-    MAX_ALIGNED_WASTE = 256,
-    /* Above this, it is cheaper to have the daemon give the pages back than to clear them. */
+    /* Above this, it is cheaper to give the pages back than to clear them. */
     MAX_CLEARED = 1 << 20,
 };
 
 /* Makes a slot live, unless it was recalled. proto/lease_page.h explains the steps. */
-static inline bool entry_take(const struct cache *cache, struct entry entry, size_t size)
+static inline bool entry_take(const struct cache *cache, struct entry entry, size_t size,
+                              uint32_t state)
 {
     struct lease_thread *thread = cache->thread;
     _Atomic uint64_t *word = &cache->page->words[entry.word];
@@ -21,7 +22,7 @@ static inline bool entry_take(const struct cache *cache, struct entry entry, siz
 
     bool parked = atomic_load_explicit(word, memory_order_relaxed) == entry.parked;
     if (likely(parked)) {
-        atomic_store_explicit(word, word_make(word_generation(entry.parked), size, WORD_LIVE),
+        atomic_store_explicit(word, word_make(word_generation(entry.parked), size, state),
                               memory_order_release);
         thread->allocs++;
     }
@@ -30,49 +31,59 @@ static inline bool entry_take(const struct cache *cache, struct entry entry, siz
     return parked;
 }
 
-static void *take_of_class(struct cache *cache, unsigned size_class, size_t size)
+/* A run's slots are as aligned as their size, so an aligned request takes a size that is a multiple
+ * of its alignment. Whatever is too large for a run is cut from a span. */
+static void *cache_allocate(struct cache *cache, struct large_order *order)
 {
-    struct stack *stack = &cache->stacks[size_class];
+    uint64_t total = size_for_request(order->size, false);
+    uint64_t aligned = round_up(total, order->alignment);
+    struct entry entry;
 
-    while (stack->top != stack->bottom || cache_draw(cache, size_class))
-        if (entry_take(cache, *--stack->top, size))
-            return entry_payload(cache->heap, *stack->top);
+    order->state = aligned > total || aligned > SIZE_CLASS_MAX ? state_loosen(cache->birth_state)
+                                                               : cache->birth_state;
+    if (aligned > SIZE_CLASS_MAX) {
+        void *block = lease_take_large(cache->heap, order);
+
+        cache->thread->allocs += block != NULL;
+        return block;
+    }
+    while (cache_pop(cache, size_class_of(aligned), &entry))
+        if (entry_take(cache, entry, order->size, order->state))
+            return entry_payload(cache->heap, entry);
     return NULL;
 }
 
-/* The size of the slots that serve a request, or 0 if none does. A slot that shares its run is as
- * aligned as its size, and one that is alone as a chunk. */
-static uint32_t slot_size_for(size_t size, size_t alignment)
+/* The daemon cannot see a slot that another thread is splitting or joining, so a shortage counts
+ * only if it is met while no thread can be. */
+static void *allocate_by_request(heapd_heap *heap, const struct large_order *order)
 {
-    if (size - 1 >= MAX_LEASE_REQUEST || alignment > HEAP_CHUNK)
-        return 0;
+    struct lease *lease = &heap->lease;
+    void *block = block_allocate(heap, order->size, order->alignment, false);
 
-    uint64_t total = size_for_request(size, false);
-    if (alignment <= HEAP_ALIGNMENT || total > HEAP_CHUNK / 2)
-        return (uint32_t)total;
-
-    uint64_t rounded = size_for_request(round_up(total, alignment) - HEAP_HEADER, false);
-    return rounded - total <= max_u64(MAX_ALIGNED_WASTE, total / 8) ? (uint32_t)rounded : 0;
-}
-
-static void *take_parked(struct cache *cache, uint32_t slot_size, size_t size, size_t alignment)
-{
-    return slot_size <= SIZE_CLASS_MAX ? take_of_class(cache, size_class_of(slot_size), size)
-                                       : large_take(cache, slot_size, size, alignment);
+    if (block || lease->cache_count < 2 ||
+        (heapd_last_error() != HEAPD_E_QUOTA && heapd_last_error() != HEAPD_E_HEAP_FULL))
+        return block;
+    pthread_mutex_lock(&lease->pool.lock);
+    block = block_allocate(heap, order->size, order->alignment, false);
+    pthread_mutex_unlock(&lease->pool.lock);
+    return block;
 }
 
 __attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t size,
-                                                     size_t alignment)
+                                                     size_t alignment, bool is_growing)
 {
+    struct large_order order = {.size = size, .alignment = alignment, .is_growing = is_growing};
+
     if (heap_check(heap, true))
         return fail_allocation();
 
-    uint32_t slot_size = slot_size_for(size, alignment);
-    struct cache *cache = slot_size ? cache_get(heap) : NULL;
-    void *block = cache ? take_parked(cache, slot_size, size, alignment) : NULL;
-    if (!block && cache && lease_more(cache, slot_size))
-        block = take_parked(cache, slot_size, size, alignment);
-    return block ? block : block_allocate(heap, size, alignment, false);
+    bool can_lease = size - 1 < LEASE_MAX_REQUEST && alignment <= HEAP_MAX_ALIGNMENT;
+    struct cache *cache = can_lease ? cache_get(heap) : NULL;
+    if (cache && --cache->thread->allowance < 0 && cache_renew_allowance(cache))
+        return fail_allocation();
+
+    void *block = cache ? cache_allocate(cache, &order) : NULL;
+    return block ? block : allocate_by_request(heap, &order);
 }
 
 void *heapd_malloc(heapd_heap *heap, size_t size)
@@ -81,14 +92,36 @@ void *heapd_malloc(heapd_heap *heap, size_t size)
         struct cache *cache = recent_place(heap)->cache;
         struct stack *stack = &cache->stacks[request_classes[(size - 1) / HEAP_ALIGNMENT]];
 
-        if (likely(stack->top != stack->bottom)) {
+        if (likely(stack->top != stack->bottom && --cache->thread->allowance >= 0)) {
             struct entry entry = *--stack->top;
 
-            if (likely(entry_take(cache, entry, size)))
+            if (likely(entry_take(cache, entry, size, cache->birth_state)))
                 return entry_payload(heap, entry);
         }
     }
-    return malloc_slowly(heap, size, HEAP_ALIGNMENT);
+    return malloc_slowly(heap, size, HEAP_ALIGNMENT, false);
+}
+
+void *malloc_growing(heapd_heap *heap, size_t size)
+{
+    return size <= MAX_CLASS_REQUEST ? heapd_malloc(heap, size)
+                                     : malloc_slowly(heap, size, HEAP_ALIGNMENT, true);
+}
+
+/* Pages that are given back read as zero. A program that has locked them cannot give them back. */
+static void *block_clear(unsigned char *block, size_t size)
+{
+    if (size <= MAX_CLEARED)
+        return memset(block, 0, size);
+
+    KEEP_ERRNO;
+    size_t page = (size_t)getpagesize();
+    size_t front = round_up((uintptr_t)block, page) - (uintptr_t)block;
+    size_t back = (size - front) % page;
+    if (madvise(block + front, size - front - back, MADV_REMOVE) < 0)
+        return memset(block, 0, size);
+    memset(block + size - back, 0, back);
+    return memset(block, 0, front);
 }
 
 void *heapd_calloc(heapd_heap *heap, size_t count, size_t size)
@@ -99,11 +132,9 @@ void *heapd_calloc(heapd_heap *heap, size_t count, size_t size)
         fail(HEAPD_E_OVERFLOW, "%zu times %zu bytes overflows", count, size);
         return fail_allocation();
     }
-    if (total > MAX_CLEARED)
-        return block_allocate(heap, total, 0, true);
 
     void *block = heapd_malloc(heap, total);
-    return block ? memset(block, 0, total) : NULL;
+    return block ? block_clear(block, total) : NULL;
 }
 
 void *heapd_aligned_alloc(heapd_heap *heap, size_t alignment, size_t size)
@@ -114,5 +145,5 @@ void *heapd_aligned_alloc(heapd_heap *heap, size_t alignment, size_t size)
         return fail_allocation();
     }
     return alignment <= HEAP_ALIGNMENT ? heapd_malloc(heap, size)
-                                       : malloc_slowly(heap, size, alignment);
+                                       : malloc_slowly(heap, size, alignment, false);
 }

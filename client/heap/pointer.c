@@ -1,86 +1,124 @@
 /* Calls on a block that the caller has: freeing, resizing and sharing it. Each works on the slot's
- * word if the block is leased, and falls back on a request. */
-#include "client/heap/cache.h"
+ * word if the block is leased, and falls back on the daemon. */
+#include "client/heap/pointer.h"
+
+#include "client/heap/large.h"
+#include "client/heap/malloc.h"
 #include "client/heap/protection.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* The generation moves at each free. So refs to the slot's earlier lives are stale, and the daemon
- * can tell a run that is in use from one that has gone cold. */
-static inline struct entry slot_entry_once_freed(const struct slot *slot, enum word_state state)
+enum {
+    /* Copying this much takes about as long as a request. */
+    REQUEST_WORTH = 64 << 10
+};
+
+static inline struct entry slot_entry(const struct slot *slot, uint64_t parked)
 {
-    return slot_entry(slot, slot->word - state + word_make(1, 0, WORD_PARKED));
+    return (struct entry){parked, (uint32_t)(slot->offset / HEAP_ALIGNMENT), (uint32_t)slot->index};
 }
 
-static bool slot_is_in_use(const struct slot *slot)
+/* As slot_change, but nobody else changes a LIVE word. Release, with the daemon's acquire: the
+ * contents of a block that is being shared are written. */
+static inline bool slot_set(const struct slot *slot, uint64_t word)
 {
-    return word_state(slot->word) == WORD_LIVE || word_state(slot->word) == WORD_SHARED;
-}
-
-/* The daemon may adopt a shared or a large slot at any moment, so those change only this way. */
-static bool slot_change(const struct cache *cache, struct slot *slot, uint64_t word)
-{
-    return atomic_compare_exchange_strong(&cache->page->words[slot->index], &slot->word, word);
-}
-
-static bool slot_park(struct cache *cache, struct slot *slot)
-{
-    struct entry entry = slot_entry_once_freed(slot, word_state(slot->word));
-    unsigned bin = slot->size_class < SIZE_CLASSES
-                       ? (unsigned)slot->size_class
-                       : bin_of_slot(slot_size_at(cache->heap, slot->offset));
-
-    if (!slot_change(cache, slot, entry.parked))
-        return false;
-    cache_push(cache, bin, entry);
-    if (!atomic_load_explicit(&cache->page->awake, memory_order_relaxed))
-        lease_wake(cache);
+    if (word_state(slot->word) != WORD_LIVE)
+        return word == slot->word || slot_change(slot, word);
+    atomic_store_explicit(slot->place, word, memory_order_release);
     return true;
 }
 
-/* A caller's pointer. With no cache, only the daemon can tell what it is. */
+/* The generation moves at each free. So refs to the slot's earlier lives are stale, and the daemon
+ * can tell a run that is in use from one that has gone cold. False if the word has changed. */
+static inline bool slot_park(struct cache *cache, const struct slot *slot)
+{
+    if (slot->size_class == IN_SPAN)
+        return pool_free(&cache->heap->lease, slot);
+
+    struct stack *stack = &cache->stacks[slot->size_class];
+    uint64_t parked = word_make(generation_next(word_generation(slot->word)),
+                                word_requested(slot->word), WORD_PARKED);
+    if (!slot_set(slot, parked))
+        return false;
+    if (likely(stack->top != stack->limit))
+        *stack->top++ = slot_entry(slot, parked);
+    else
+        cache_overflow(cache, (unsigned)slot->size_class, slot_entry(slot, parked));
+    return true;
+}
+
+/* Tells the daemon of a free, if it has stopped watching. That may show that it is gone. */
+static inline int cache_note_free(const struct cache *cache)
+{
+    return likely(atomic_load_explicit(&cache->page->awake, memory_order_relaxed))
+               ? 0
+               : lease_wake(cache->heap);
+}
+
+/* A caller's pointer. */
 struct found {
     uint64_t offset;
-    struct cache *cache;
-    struct slot slot;
+    struct cache *cache; /* NULL if the thread cannot use the lease */
+    struct slot slot;    /* if it is not in use, only the daemon can tell what the pointer is */
 };
 
 static inline int block_find(heapd_heap *heap, const void *block, bool to_write,
                              struct found *found)
 {
-    int error = heap_check(heap, to_write);
+    if (likely(heap && cache_is_recent(heap))) {
+        found->cache = recent_place(heap)->cache;
+        found->slot = slot_find(heap, block);
+        found->offset = found->slot.offset;
+        if (likely(slot_is_in_use(&found->slot)))
+            return 0;
+    }
 
+    int error = heap_check(heap, to_write);
     if (error || (error = block_offset_of(heap, block, &found->offset)))
         return error;
-
-    found->cache = cache_get(heap);
-    if (!found->cache || !slot_find(heap, found->cache->page, block, &found->slot))
-        found->slot.word = WORD_VACANT;
+    if (!cache_is_recent(heap)) {
+        KEEP_ERRNO;
+        found->cache = cache_seek(heap);
+    } else {
+        found->cache = recent_place(heap)->cache;
+    }
+    found->slot = found->cache ? slot_find(heap, heap->payloads + found->offset) : (struct slot){0};
     if (slot_was_freed(&found->slot))
         return fail(HEAPD_E_DOUBLE_FREE, "the block at offset %" PRIu64 " has been freed already",
                     found->offset);
-    if (!slot_is_in_use(&found->slot))
-        found->cache = NULL;
     return 0;
+}
+
+/* Whether the daemon can be left to free a block later, as it may be any writer's. */
+static bool free_may_wait(const heapd_heap *heap, const struct found *found)
+{
+    return found->cache && heap_is_common(heap) && found->offset % HEAP_ALIGNMENT == 0 &&
+           word_state(found->slot.word) != WORD_QUEUED;
+}
+
+static int free_by_daemon(heapd_heap *heap, const struct found *found)
+{
+    KEEP_ERRNO;
+    Heapd__Target target = target_at(heap, found->offset);
+    int error = free_may_wait(heap, found) ? lease_queue_free(heap, ref_make(found->offset, 0))
+                                           : client_ask(heap->client, REQUEST(FREE), &target);
+
+    if (!error)
+        protections_review(heap, found->offset, 1);
+    return error;
 }
 
 __attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
 {
-    KEEP_ERRNO;
     struct found found;
     int error = block ? block_find(heap, block, true, &found) : 0;
 
     if (!block || error)
         return error;
-    if (found.cache && slot_park(found.cache, &found.slot))
-        return heap_check(heap, true); /* waking the daemon may have shown that it is gone */
-
-    Heapd__Target target = target_at(heap, found.offset);
-    error = client_ask(heap->client, REQUEST(FREE), &target);
-    if (!error)
-        protections_review(heap, found.offset, 1);
-    return error;
+    if (slot_is_in_use(&found.slot) && slot_park(found.cache, &found.slot))
+        return cache_note_free(found.cache);
+    return free_by_daemon(heap, &found);
 }
 
 static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const void *block)
@@ -89,7 +127,7 @@ static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const voi
     struct slot slot;
 
     if (!likely(atomic_load_explicit(&page->awake, memory_order_relaxed) &&
-                slot_find(heap, page, block, &slot) && word_state(slot.word) == WORD_LIVE))
+                slot_find_in_run(heap, page, block, &slot) && word_state(slot.word) == WORD_LIVE))
         return false;
 
     struct stack *stack = &cache->stacks[slot.size_class];
@@ -97,11 +135,12 @@ static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const voi
     if (!likely(top != stack->limit))
         return false;
 
-    struct entry entry = slot_entry_once_freed(&slot, WORD_LIVE);
+    /* The generation may wrap to 0 here, which sharing makes up for. */
+    struct entry entry = slot_entry(&slot, slot.word - WORD_LIVE + word_make(1, 0, WORD_PARKED));
     *top = entry;
     stack->top = top + 1;
     /* Release, with the daemon's swap in a recall: this thread is done with the payload. */
-    atomic_store_explicit(&page->words[slot.index], entry.parked, memory_order_release);
+    atomic_store_explicit(slot.place, entry.parked, memory_order_release);
     return true;
 }
 
@@ -115,13 +154,26 @@ int heapd_free(heapd_heap *heap, void *block)
     return free_slowly(heap, block);
 }
 
-static void *block_move(heapd_heap *heap, void *to, void *from, size_t size)
+/* Moves a block to a new one of `size` bytes, and copies `kept` of them. */
+static void *block_move(heapd_heap *heap, void *from, size_t kept, size_t size)
 {
+    void *to = malloc_growing(heap, size);
+
     if (to) {
-        memcpy(to, from, size);
+        memmove(to, from, kept);
         heapd_free(heap, from);
     }
     return to;
+}
+
+static void *fail_to_move(size_t old_size)
+{
+    if (heapd_last_error() == HEAPD_E_QUOTA)
+        fail(HEAPD_E_QUOTA,
+             "the block of %zu bytes cannot grow where it is, and a move needs room "
+             "for both copies: %s",
+             old_size, heapd_last_message());
+    return fail_allocation();
 }
 
 static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, size_t size)
@@ -137,7 +189,67 @@ static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, 
         return fail_allocation();
     if (result.requested == size)
         return heap->payloads + result.offset;
-    return block_move(heap, heapd_malloc(heap, size), block, result.requested);
+
+    void *moved = block_move(heap, block, result.requested, size);
+    return moved ? moved : fail_to_move(result.requested);
+}
+
+/* A block that shrinks to half of its slot stays there, and lets the daemon take the rest. */
+static bool run_slot_resize(const struct slot *slot, size_t size)
+{
+    uint32_t slot_size = size_class_size((unsigned)slot->size_class);
+    uint32_t state = word_state(slot->word);
+
+    if (size > slot_size - HEAP_HEADER)
+        return false;
+    if (size_for_request(size, false) <= slot_size / 2)
+        state = state_loosen(state);
+    return slot_set(slot, word_make(word_generation(slot->word), size, state));
+}
+
+static bool span_slot_resize(const struct cache *cache, const struct slot *slot, size_t size)
+{
+    struct lease *lease = &cache->heap->lease;
+    struct shortfall lack;
+
+    if (size > LEASE_MAX_REQUEST)
+        return false;
+    if (grains_for_request(size) == word_grains(slot->word))
+        return slot_resize(slot, size);
+    if (pool_resize(lease, slot, size, &lack)) {
+        cache_note_free(cache);
+        return true;
+    }
+    return lack.grains && size > REQUEST_WORTH &&
+           lease_extend_span(cache->heap, lack.first, lack.grains) &&
+           pool_resize(lease, slot, size, &lack);
+}
+
+/* NULL if the daemon must be asked. A shared block stays shared when it moves, which only the
+ * daemon can do in one step, unless all blocks are shared. */
+static void *slot_realloc(struct cache *cache, const struct slot *slot, void *block, size_t size)
+{
+    uint32_t old_size = word_requested(slot->word);
+
+    if (slot->size_class == IN_SPAN ? span_slot_resize(cache, slot, size)
+                                    : run_slot_resize(slot, size))
+        return block;
+    if (size < old_size || size > LEASE_MAX_REQUEST ||
+        atomic_load_explicit(slot->place, memory_order_relaxed) != slot->word ||
+        (word_state(slot->word) == WORD_SHARED && !heap_is_common(cache->heap)))
+        return NULL;
+    return block_move(cache->heap, block, old_size, size);
+}
+
+/* In a common heap, only the daemon knows the size of another writer's block. But copying as many
+ * bytes as the new block has is right whatever that size is, and for a small block it is quicker
+ * than asking. The daemon is asked if the block may be protected. */
+static bool realloc_may_guess(heapd_heap *heap, const void *block, const struct found *found,
+                              size_t size)
+{
+    return size <= REQUEST_WORTH && free_may_wait(heap, found) &&
+           block == heap->payloads + found->offset && !protections_exist(heap) &&
+           heap_reaches(heap, heap_payload_position(heap, found->offset) + size);
 }
 
 void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
@@ -152,25 +264,13 @@ void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
     }
     if (block_find(heap, block, true, &found))
         return fail_allocation();
-    if (!found.cache)
-        return realloc_by_request(heap, block, found.offset, size);
 
-    uint64_t word = found.slot.word;
-    if (size <= slot_size_at(heap, found.offset) - HEAP_HEADER) {
-        if (slot_change(found.cache, &found.slot,
-                        word_make(word_generation(word), size, word_state(word))))
-            return block;
-    } else if (word_state(word) == WORD_LIVE && size <= MAX_LEASE_REQUEST) {
-        /* With no large slot at hand, a request is needed anyway, and it may save the copy. */
-        void *moved = found.slot.size_class < SIZE_CLASSES
-                          ? heapd_malloc(heap, size)
-                          : large_take(found.cache, (uint32_t)size_for_request(size, false), size,
-                                       HEAP_ALIGNMENT);
-
-        if (moved || found.slot.size_class < SIZE_CLASSES)
-            return block_move(heap, moved, block, word_requested(word));
-    }
-    return realloc_by_request(heap, block, found.offset, size);
+    void *resized = NULL;
+    if (slot_is_in_use(&found.slot))
+        resized = slot_realloc(found.cache, &found.slot, block, size);
+    else if (realloc_may_guess(heap, block, &found, size))
+        resized = block_move(heap, block, size, size);
+    return resized ? resized : realloc_by_request(heap, block, found.offset, size);
 }
 
 size_t heapd_block_size(heapd_heap *heap, const void *block)
@@ -180,11 +280,17 @@ size_t heapd_block_size(heapd_heap *heap, const void *block)
 
     if (block_find(heap, block, false, &found))
         return 0;
-    if (found.cache)
+    if (slot_is_in_use(&found.slot))
         return word_requested(found.slot.word);
 
     Heapd__Target target = target_at(heap, found.offset);
     return block_call(heap, REQUEST(QUERY), &target, &result) ? 0 : result.requested;
+}
+
+/* What a slot's word becomes when the block gets a ref. */
+static inline uint64_t slot_shared_word(const struct slot *slot, uint32_t state)
+{
+    return word_with_state(slot->word, state) + word_make(!word_generation(slot->word), 0, 0);
 }
 
 heapd_ref heapd_share(heapd_heap *heap, void *block)
@@ -194,38 +300,64 @@ heapd_ref heapd_share(heapd_heap *heap, void *block)
 
     if (block_find(heap, block, true, &found))
         return 0;
-    if (found.cache) {
-        uint64_t word = found.slot.word;
-        uint32_t generation = word_generation(word);
 
-        if (word_state(word) == WORD_SHARED)
-            return ref_make(found.offset, generation);
-        generation += generation == 0;
-        if (slot_change(found.cache, &found.slot,
-                        word_make(generation, word_requested(word), WORD_SHARED)))
-            return ref_make(found.offset, generation);
-    }
+    uint64_t shared = slot_shared_word(&found.slot, WORD_SHARED);
+    if (slot_is_in_use(&found.slot) && slot_set(&found.slot, shared))
+        return ref_make(found.offset, word_generation(shared));
 
     Heapd__Target target = target_at(heap, found.offset);
     return block_call(heap, REQUEST(SHARE), &target, &result) ? 0 : result.ref;
 }
 
+/* Parks the slot that a ref names, if it is this client's and in the state. */
+static inline bool ref_park(struct cache *cache, heapd_ref ref, uint32_t state)
+{
+    struct slot slot = slot_find(cache->heap, cache->heap->payloads + ref_offset(ref));
+
+    ORDER_BEFORE_DAEMON(cache->heap->client);
+    return word_state(slot.word) == state && word_generation(slot.word) == ref_generation(ref) &&
+           slot_park(cache, &slot);
+}
+
 int heapd_free_ref(heapd_heap *heap, heapd_ref ref)
 {
-    struct slot slot;
     int error = heap_check(heap, true);
 
     if (error)
         return error;
 
-    ORDER_BEFORE_DAEMON(heap->client);
-
-    const void *block = heapd_resolve(heap, ref);
-    struct cache *cache = block ? cache_get(heap) : NULL;
+    bool is_plausible = ref_generation(ref) && ref_offset(ref) + HEAP_MIN_BLOCK <= heap->reserved;
+    struct cache *cache = is_plausible ? cache_get(heap) : NULL;
     if (!cache)
         return heapd_ref_free(heap, ref);
-    if (slot_find(heap, cache->page, block, &slot) && word_state(slot.word) == WORD_SHARED &&
-        word_generation(slot.word) == ref_generation(ref) && slot_park(cache, &slot))
+    if (ref_park(cache, ref, WORD_SHARED))
+        return cache_note_free(cache);
+    error = lease_queue_free(heap, ref);
+    if (!error)
+        protections_review(heap, ref_offset(ref), 1);
+    return error;
+}
+
+heapd_ref slot_enqueue(heapd_heap *heap, const void *block, _Atomic uint64_t *intent,
+                       uint32_t *size)
+{
+    struct slot slot = cache_get(heap) ? slot_find(heap, block) : (struct slot){0};
+    uint64_t queued = slot_shared_word(&slot, WORD_QUEUED);
+    heapd_ref ref = ref_make(slot.offset, word_generation(queued));
+
+    if (!slot_is_in_use(&slot))
         return 0;
-    return lease_queue_free(cache, ref);
+    atomic_store_explicit(intent, ref, memory_order_relaxed);
+    *size = word_requested(queued);
+    return slot_set(&slot, queued) ? ref : 0;
+}
+
+bool slot_dequeue(heapd_heap *heap, heapd_ref ref)
+{
+    struct cache *cache = cache_get(heap);
+
+    if (!cache || !ref_park(cache, ref, WORD_QUEUED))
+        return false;
+    cache_note_free(cache);
+    return true;
 }

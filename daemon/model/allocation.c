@@ -1,26 +1,36 @@
 #include "daemon/model/allocation.h"
 
 #include "daemon/model/hold.h"
-#include "daemon/model/lease/free_queue.h"
 #include "daemon/model/lease/recall.h"
 #include "daemon/model/quota.h"
 #include "util/size.h"
 
 #include <inttypes.h>
 
-/* Copying more in the loop would stall the other clients. */
 enum {
-    MAX_MOVE = 32 << 20
+    MAX_MOVE = 32 << 20,      /* copying more in the loop would stall the other clients */
+    CLEAR_AT_ONCE = 32 << 10, /* the allocator zeroes a smaller block itself */
+    CLEAR_STEP = 4 << 20,
 };
 
-static void leases_recall_heap(struct hosted_heap *hosted)
+/* Makes a range of a new block read as zero, or else pauses the effort and cancels the block. The
+ * pages that were given back stay holes, which the next try passes over. */
+static struct block *block_clear(struct hosted_heap *hosted, struct block *block, uint64_t offset,
+                                 uint64_t size)
 {
-    const struct attachment *attachment;
+    uint64_t page_size = hosted->heap.host.page_size;
+    uint64_t end = (offset + size) / page_size * page_size;
 
-    leases_drain_heap(hosted);
-    LIST_FOREACH (attachment, &hosted->attachments, of_heap)
-        if (attachment->lease)
-            lease_recall(attachment->lease, UINT64_MAX);
+    for (uint64_t at = round_up(offset, page_size);
+         (at = kept_file_next_data(&hosted->contents, at)) < end; at += CLEAR_STEP) {
+        kept_file_discard(&hosted->contents, at, min_u64(end - at, CLEAR_STEP));
+        if (effort_must_pause()) {
+            heap_cancel(&hosted->heap, block);
+            return NULL;
+        }
+    }
+    kept_file_discard(&hosted->contents, offset, size);
+    return block;
 }
 
 /* For a size that is merely huge, the quota is the more useful reason. */
@@ -52,26 +62,26 @@ struct block *block_new(struct attachment *attachment, struct heap_request *want
         wanted->flags |= BLOCK_SHARED;
     wanted->owner = attachment_id(attachment);
     wanted->max_size = quota_room(attachment->client);
-    if (heap_allocate(&hosted->heap, wanted, &block) == HEAP_OK)
-        return block;
 
-    leases_recall_heap(hosted);
-    if (heap_allocate(&hosted->heap, wanted, &block) != HEAP_OK)
+    struct heap_request request = *wanted;
+    request.zero = wanted->zero && wanted->size < CLEAR_AT_ONCE;
+    if (heap_allocate(&hosted->heap, &request, &block) != HEAP_OK &&
+        !(leases_recall_heap(hosted) && heap_allocate(&hosted->heap, &request, &block) == HEAP_OK))
         refuse_heap_status(hosted, HEAP_FULL, wanted->size);
-    return block;
+    if (!block || request.zero == wanted->zero)
+        return block;
+    return block_clear(hosted, block, heap_payload_offset(&hosted->heap, block), wanted->size);
 }
 
 struct block *block_new_extent(struct hosted_heap *hosted, uint64_t size)
 {
     struct block *extent = NULL;
 
-    if (heap_allocate_extent(&hosted->heap, size, &extent) == HEAP_OK)
-        return extent;
-
-    leases_recall_heap(hosted);
-    if (heap_allocate_extent(&hosted->heap, size, &extent) != HEAP_OK)
+    if (heap_allocate_extent(&hosted->heap, size, &extent) != HEAP_OK &&
+        !(leases_recall_heap(hosted) &&
+          heap_allocate_extent(&hosted->heap, size, &extent) == HEAP_OK))
         refuse_heap_status(hosted, HEAP_FULL, size);
-    return extent;
+    return extent ? block_clear(hosted, extent, block_offset(extent), block_size(extent)) : NULL;
 }
 
 struct block *target_find_to_resize(struct attachment *attachment, struct target target)
@@ -102,6 +112,17 @@ static bool block_resize(struct attachment *attachment, struct block *block, uin
     return true;
 }
 
+static void refusal_explain_move(void)
+{
+    struct refusal shortage = refusal;
+
+    if (shortage.error == HEAPD__ERROR__QUOTA)
+        refuse(shortage.error,
+               "the block cannot grow where it is, and a move needs room for both "
+               "copies: %s",
+               shortage.message);
+}
+
 /* Making room drains the queued frees, which might free this very block, so it is found again. */
 static struct block *block_move(struct attachment *attachment, struct block *block, uint64_t size)
 {
@@ -115,8 +136,10 @@ static struct block *block_move(struct attachment *attachment, struct block *blo
     }
 
     struct block *moved = block_new(attachment, &wanted);
-    if (!moved)
+    if (!moved) {
+        refusal_explain_move();
         return NULL;
+    }
     block = target_find_to_resize(attachment, target);
     if (block)
         heap_copy(&attachment->hosted->heap, moved, block);
@@ -135,7 +158,7 @@ struct block *block_reallocate(struct attachment *attachment, struct block *bloc
     }
     if (size > block_size(block) + quota_room(attachment->client)) {
         quota_make_room(attachment->client, size_for_request(size, true) - block_size(block));
-        block = target_find_to_resize(attachment, target);
+        block = effort_is_paused() ? NULL : target_find_to_resize(attachment, target);
     }
     /* A shared block stays shared when it moves, which a client could not do in one step. */
     if (!block || block_resize(attachment, block, size) ||

@@ -1,12 +1,12 @@
 /* Allocating, resizing and holding blocks by request, under the quotas. Each function returns NULL
- * after a refusal. */
+ * after a refusal, or if the effort had to pause. */
 #pragma once
 
 #include "daemon/model/block.h"
 
 /* Fills in the owner and the largest size of `wanted`. */
 struct block *block_new(struct attachment *attachment, struct heap_request *wanted);
-/* A range for guest memory; see heap_allocate_extent. */
+/* A range for guest memory, which reads as zero; see heap_allocate_extent. */
 struct block *block_new_extent(struct hosted_heap *hosted, uint64_t size);
 /* As target_find_to_change, for a block that nobody holds. */
 struct block *target_find_to_resize(struct attachment *attachment, struct target target);

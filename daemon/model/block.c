@@ -20,11 +20,14 @@ bool refuse_heap_status(const struct hosted_heap *hosted, heap_status status, ui
     case HEAP_BAD_ALIGNMENT:
         return refuse(HEAPD__ERROR__INVALID, "an alignment must be a power of two up to 2 MiB");
     case HEAP_FULL:
-        return refuse(HEAPD__ERROR__HEAP_FULL,
-                      "heap \"%s\" has no gap for %" PRIu64 " bytes: %s of the %s that it reserves "
-                      "are in use; free something, or create it with a larger reservation",
-                      name, value, size_format(heap->header->committed - heap->free_bytes).text,
-                      size_format(heap->header->reserved).text);
+        return refuse(
+            HEAPD__ERROR__HEAP_FULL,
+            "heap \"%s\" has no gap for %" PRIu64 " bytes: %s of the %s that it reserves "
+            "are free, and the largest gap is %s; free something, or create it with a "
+            "larger reservation",
+            name, value,
+            size_format(heap->header->reserved - heap->header->committed + heap->free_bytes).text,
+            size_format(heap->header->reserved).text, size_format(heap_largest_gap(heap)).text);
     case HEAP_ALREADY_FREE:
         return refuse(HEAPD__ERROR__DOUBLE_FREE,
                       "the block at offset %" PRIu64
@@ -72,8 +75,9 @@ static struct block *block_by_offset(const struct attachment *attachment, uint64
 
         if (slot.live && !owner_admits(attachment, block, slot.flags, offset))
             return NULL;
-        block = slot.live ? slot_adopt(&slot, block) : NULL;
-        if (!block)
+        if (slot.live && slot.offset != offset)
+            status = HEAP_INTERIOR;
+        else if (!slot.live || !(block = slot_adopt(&slot, block)))
             status = slot.live || slot.was_used ? HEAP_ALREADY_FREE : HEAP_PARKED;
     } else if (status == HEAP_OK && block->flags & BLOCK_FREED) {
         status = HEAP_ALREADY_FREE;
@@ -141,17 +145,17 @@ bool block_is_open_to(const struct block *block, const struct client *client)
 static const struct block *slot_locate(struct attachment *attachment, const struct block *piece,
                                        uint64_t offset, struct block *stand_in)
 {
-    uint64_t start = offset - (offset - block_offset(piece)) % piece->requested;
-    struct slot slot = slot_read(attachment->hosted, start);
+    struct slot slot = slot_read(attachment->hosted, offset);
 
     if (!slot.live || (!slot.flags && attachment_of(piece)->client == attachment->client))
-        return block_by_offset(attachment, start);
-    *stand_in = (struct block){.start = (uint32_t)(start / HEAP_ALIGNMENT),
-                               .units = piece->requested / HEAP_ALIGNMENT,
-                               .requested = slot.requested,
-                               .generation = word_generation(slot.word),
-                               .owner = piece->owner,
-                               .flags = (uint8_t)slot.flags};
+        return block_by_offset(attachment, slot.offset);
+    *stand_in =
+        (struct block){.start = (uint32_t)(slot.offset / HEAP_ALIGNMENT),
+                       .units = (uint32_t)((slot.size - slot_waste(&slot)) / HEAP_ALIGNMENT),
+                       .requested = slot.requested,
+                       .generation = word_generation(slot.word),
+                       .owner = piece->owner,
+                       .flags = (uint8_t)slot.flags};
     return stand_in;
 }
 

@@ -4,6 +4,7 @@
 #include "daemon/model/allocation.h"
 #include "daemon/model/hold.h"
 #include "daemon/model/name.h"
+#include "daemon/state/effort.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -34,6 +35,15 @@ static bool batch_begin(Heapd__Batch *answer, size_t count)
     return true;
 }
 
+/* Takes back the blocks of a batch whose effort has paused, and returns false. */
+static bool batch_cancel(struct heap *heap, const Heapd__Batch *answer)
+{
+    for (size_t i = answer->n_refs; i-- > 0;)
+        if (answer->refs[i])
+            heap_cancel(heap, heap_find(heap, answer->refs[i]));
+    return false;
+}
+
 bool handle_allocate_batch(struct request *request)
 {
     const Heapd__AllocateBatch *batch = request->message.allocate_batch;
@@ -50,6 +60,9 @@ bool handle_allocate_batch(struct request *request)
         /* Making room can be slow, so it is not tried again for what cannot fit either. */
         bool hopeless = wanted.size >= smallest_refused && wanted.size <= HEAP_MAX_REQUEST;
         const struct block *block = hopeless ? NULL : block_new(request->attachment, &wanted);
+        if (!block && effort_is_paused())
+            return batch_cancel(&request->attachment->hosted->heap, answer);
+
         Heapd__Error error = block ? HEAPD__ERROR__OK : hopeless ? shortage : refusal.error;
         answer->refs[answer->n_refs++] = block ? block_ref(block) : 0;
         answer->errors.data[i] = (uint8_t)error;

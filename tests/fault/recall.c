@@ -13,7 +13,7 @@ enum {
     RECALLS = 600,
     FREEZE_MS = 100,
     BURST = 8,
-    RESERVE = LEASE_MIN_RESERVE,
+    RESERVE = 32 << 20,
     LARGE = 100000,
 };
 
@@ -37,7 +37,7 @@ static void setup(void)
     OK(heapd_open(client, "raced", HEAPD_CREATE, &options, &heap));
     /* With no lease there would be nothing to race. */
     OK(heapd_free(heap, heapd_malloc(heap, 1)));
-    REQUIRE(heap->run_count > 0);
+    REQUIRE(heap->lease.room > 0);
 }
 
 static void teardown(void)

@@ -9,7 +9,7 @@
 #define SCRIBBLED_HEAP "scribbled"
 
 enum {
-    SCRIBBLED_RESERVE = LEASE_MIN_RESERVE,
+    SCRIBBLED_RESERVE = 32 << 20,
     SCRIBBLER_QUOTA = 1 << 20,
     SCRIBBLER_RUNS = 8
 };

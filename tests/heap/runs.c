@@ -28,7 +28,7 @@ TEST(a_run_is_one_record_on_a_free_chunk_and_is_charged_by_the_slot)
 
 TEST(two_runs_never_share_a_chunk)
 {
-    run_place(&heap, OWNER, 100000, 1);
+    span_place(&heap, OWNER, 129, 0);
     ck_assert_uint_eq(piece_chunk(run_place(&heap, OWNER, 48, 1)), 3);
     ck_assert_uint_eq(piece_chunk(run_place(&heap, OWNER, 48, 1)), 4);
 }
@@ -44,9 +44,9 @@ TEST(the_chunk_of_a_run_that_ended_is_used_again)
 
 TEST(an_adopted_slot_is_a_live_block_between_two_pieces)
 {
-    struct block *slot = run_cut(&heap, run_place(&heap, OWNER, 1024, 64), 5, 1);
+    struct block *slot = piece_cut(&heap, run_place(&heap, OWNER, 1024, 64), KIB(69) - 16, 1024);
 
-    run_adopt(&heap, slot, 77, 1000, BLOCK_SHARED);
+    piece_adopt(&heap, slot, 77, 1000, BLOCK_SHARED);
     ck_assert_ptr_eq(heap_find(&heap, ref_make(KIB(69) - 16, 77)), slot);
     ck_assert_uint_eq(piece_slots(run_first_piece(&heap, 1)), 5);
     ck_assert_uint_eq(piece_first_slot(run_next_piece(&heap, run_first_piece(&heap, 1))), 6);
@@ -57,18 +57,37 @@ TEST(a_run_claims_back_the_whole_slots_of_its_holes)
 {
     uint64_t claimed = 0;
 
-    release(run_cut(&heap, run_place(&heap, OWNER, 2048, 32), 4, 6));
+    release(piece_cut(&heap, run_place(&heap, OWNER, 2048, 32), KIB(72) - 16, KIB(12)));
     ck_assert_uint_eq(block_offset(alloc(100)), KIB(72) - 16);
     ck_assert_uint_eq(run_claim(&heap, run_first_piece(&heap, 1), 32, note_claimed, &claimed), 5);
     ck_assert_uint_eq(claimed, 0x3e0);
     ck_assert_uint_eq(piece_slots(run_next_piece(&heap, run_first_piece(&heap, 1))), 27);
 }
 
-TEST(an_adopted_large_slot_gives_up_what_it_does_not_need)
+TEST(an_owners_spans_join_when_they_touch)
 {
-    struct block *block = run_place(&heap, OWNER, 100000, 1);
+    ck_assert_uint_eq(span_place(&heap, OWNER, 100, 0), 1);
+    ck_assert_uint_eq(span_claim(&heap, OWNER, 101, 1, 200), 200);
+    ck_assert_uint_eq(span_claim(&heap, OTHER_OWNER, 301, 1, 10), 10);
+    ck_assert_uint_eq(block_size(heap_covering(&heap, KIB(1))), KIB(300));
+    ck_assert_uint_eq(owners[OWNER].account.bytes, KIB(300));
+}
 
-    run_adopt(&heap, block, 1, 90000, 0);
-    run_trim_adopted(&heap, block);
+TEST(a_span_claims_only_free_grains_and_all_that_it_needs_or_none)
+{
+    span_place(&heap, OWNER, 10, 0);
+    ck_assert_uint_eq(span_place(&heap, OTHER_OWNER, 10, KIB(32)), 32);
+    ck_assert_uint_eq(span_claim(&heap, OWNER, 10, 1, 5), 0);
+    ck_assert_uint_eq(span_claim(&heap, OWNER, 11, 22, 30), 0);
+    ck_assert_uint_eq(span_claim(&heap, OWNER, 11, 21, 30), 21);
+    ck_assert_uint_eq(span_claim(&heap, OWNER, UINT32_MAX, 1, 1), 0);
+    ck_assert_uint_eq(span_claim(&heap, OWNER, 42, 1, 100000), KIB(4) - 43);
+}
+
+TEST(an_adopted_slot_gives_up_what_it_does_not_need)
+{
+    struct block *block = heap_covering(&heap, grain_offset(span_place(&heap, OWNER, 100, 0)));
+
+    piece_adopt(&heap, block, 1, 90000, 0);
     ck_assert_uint_eq(owners[OWNER].account.bytes, 90016);
 }

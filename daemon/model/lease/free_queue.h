@@ -4,10 +4,13 @@
 
 #include "daemon/model/lease/lease.h"
 
-/* Each serves the queued frees, and commits as it goes if the journal was empty. */
-void lease_drain(struct lease *lease);
-void leases_drain_own(struct client *client);
-void leases_drain_heap(struct hosted_heap *hosted);
-void leases_drain_all(void);
-/* For a client that says that it has been freeing. */
+/* Each serves the frees that were queued before the current effort began, and commits as it goes if
+ * the journal was empty. False if the effort had to pause. */
+bool lease_drain(struct lease *lease);
+bool leases_drain_own(struct client *client);
+bool leases_drain_heap(struct hosted_heap *hosted);
+bool leases_drain_all(void);
+/* For a client that says that it has been freeing. It is an effort of its own. */
 void leases_wake(struct client *client);
+/* Frees a message that is still a slot of a run. False if it is anything else. */
+bool slot_free_queued(struct hosted_heap *hosted, uint64_t ref);

@@ -7,7 +7,7 @@
 /* A grant takes at most this part of the quota that is left, so that other sizes get some too. */
 enum {
     ROOM_SHARE = 8,
-    TIGHT_SHARE = 4,
+    SPARE_SHARE = 2, /* the same for a span, which serves any large size */
     MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED
 };
 
@@ -56,7 +56,7 @@ static void grant_refill(struct grant *grant)
     struct run *run = LIST_FIRST(&grant->lease->with_room[size_class_of(grant->slot_size)]);
 
     for (int tries = 0; run && grant_is_short(grant) && tries < MAX_RUNS_TRIED; tries++) {
-        struct run *next = LIST_NEXT(run, room_link);
+        struct run *next = LIST_NEXT(run, link);
         uint32_t claimed =
             run_claim(grant->heap, run_first_piece(grant->heap, run->kept->chunk),
                       (uint32_t)min_u64(grant->affordable, HEAP_CHUNK), run_clear_words, run);
@@ -71,20 +71,9 @@ static void grant_refill(struct grant *grant)
     }
 }
 
-/* Runs start on chunks, which wastes address space, most of all for large slots. A heap that is
- * short of it serves every request itself, and packs them tightly. */
-static bool heap_can_spare_run(const struct heap *heap, uint32_t slot_size)
-{
-    uint64_t used = heap->header->committed - heap->free_bytes + round_up(slot_size, HEAP_CHUNK);
-
-    return heap->header->reserved >= LEASE_MIN_RESERVE &&
-           used <= heap->header->reserved / (slot_size <= SIZE_CLASS_MAX ? 2 : 4);
-}
-
 static void grant_new_runs(struct grant *grant)
 {
-    while (grant_is_short(grant) && grant->affordable > 0 &&
-           heap_can_spare_run(grant->heap, grant->slot_size)) {
+    while (grant_is_short(grant) && grant->affordable > 0) {
         struct run *run = run_new(grant->lease, grant->slot_size);
         const struct block *piece =
             run ? run_place(grant->heap, attachment_id(grant->lease->attachment), grant->slot_size,
@@ -93,7 +82,7 @@ static void grant_new_runs(struct grant *grant)
 
         if (!piece)
             return;
-        run_activate(run, piece_chunk(piece), grant->slot_size);
+        run_activate(run, piece_chunk(piece));
         run_clear_words(run, 0, piece_slots(piece));
         grant_add(grant, run, piece_slots(piece), piece_slots(piece));
     }
@@ -153,29 +142,94 @@ static uint64_t slots_affordable(const struct client *client, uint32_t slot_size
     return room < slot_size ? 0 : max_u64(room / ROOM_SHARE / (slot_size + COST_BLOCK), 1);
 }
 
-void lease_grant(struct lease *lease, uint32_t slot_size, uint32_t count, Heapd__Grant *answer)
+static void grant_make_room(struct lease *lease, uint64_t bytes)
 {
-    static struct grant grant;
-    struct client *client = lease->attachment->client;
-
     leases_drain_heap(lease->attachment->hosted);
     lease->is_asking = true;
-    quota_make_room(client, slot_size);
+    quota_make_room(lease->attachment->client, bytes);
     lease->is_asking = false;
-    /* That may have retired a run. Its words are cleared for the next, which cannot be undone. */
+    /* That may have freed slots. Their words are about to be cleared, which cannot be undone. */
     state_commit();
+}
 
+static void grant_finish(struct lease *lease, Heapd__Grant *answer)
+{
+    lease_note_use(lease);
+    answer->room = quota_room(lease->attachment->client);
+}
+
+bool lease_grant_runs(struct lease *lease, uint32_t slot_size, uint32_t count, Heapd__Grant *answer)
+{
+    static struct grant grant;
+
+    grant_make_room(lease, slot_size);
     grant = (struct grant){.lease = lease,
-                           .heap = &lease->attachment->hosted->heap,
+                           .heap = lease_heap(lease),
                            .slot_size = slot_size,
                            .wanted = count,
-                           .affordable = slots_affordable(client, slot_size)};
-    if (slot_size <= SIZE_CLASS_MAX)
-        grant_refill(&grant);
+                           .affordable = slots_affordable(lease->attachment->client, slot_size)};
+    grant_refill(&grant);
     grant_new_runs(&grant);
+    if (!grant.count && effort_is_paused())
+        return false;
     grant.generation = heap_next_generation(grant.heap);
     after_commit(grant_park, &grant);
-    lease_note_use(lease);
     grant_describe(&grant, answer);
-    answer->is_tight = quota_room(client) < client->quota / TIGHT_SHARE;
+    grant_finish(lease, answer);
+    return true;
+}
+
+static void span_park(void *word)
+{
+    _Atomic uint64_t *place = word;
+
+    atomic_store(place, word_with_state(atomic_load(place), WORD_PARKED));
+}
+
+/* Until the commit its word is vacant, so that a later recall finds it if the daemon dies first. */
+static void span_offer(struct lease *lease, uint32_t first, uint32_t count, Heapd__Grant *answer)
+{
+    answer->generation = heap_next_generation(lease_heap(lease));
+    answer->first_grain = first;
+    answer->grains = count;
+    zones_list(lease, first, count);
+    for (uint32_t grain = first + 1; grain < first + count; grain++)
+        atomic_store_explicit(&lease->grains[grain], 0, memory_order_relaxed);
+    atomic_store(&lease->grains[first], word_make(answer->generation, count, WORD_VACANT));
+    after_commit(span_park, (void *)&lease->grains[first]);
+}
+
+/* How many grains may be granted beyond those that are needed. */
+static uint32_t grains_to_spare(const struct lease *lease, const struct span_order *order)
+{
+    const struct heap *heap = lease_heap(lease);
+    uint64_t unused = heap->header->reserved - heap->header->committed + heap->free_bytes;
+    uint64_t room = min_u64(quota_room(lease->attachment->client), unused) / HEAP_GRAIN;
+
+    return (uint32_t)min_u64(order->spare, room_under(room, order->grains) / SPARE_SHARE);
+}
+
+bool lease_grant_span(struct lease *lease, const struct span_order *order, Heapd__Grant *answer)
+{
+    struct heap *heap = lease_heap(lease);
+    owner_id owner = attachment_id(lease->attachment);
+    uint64_t bytes = (uint64_t)order->grains * HEAP_GRAIN;
+    uint32_t first = order->first;
+    uint32_t count = 0;
+
+    if (!zones_prepare(lease))
+        return false;
+    grant_make_room(lease, bytes);
+    if (quota_room(lease->attachment->client) >= bytes) {
+        uint32_t spare = grains_to_spare(lease, order);
+
+        if (first)
+            count = span_claim(heap, owner, first, order->grains, order->grains + spare);
+        else if ((first = span_place(heap, owner, order->grains, order->alignment)))
+            count = order->grains + span_claim(heap, owner, first + order->grains, 1, spare);
+    }
+    if (count)
+        span_offer(lease, first, count, answer);
+    grant_finish(lease, answer);
+    return count || !effort_is_paused();
 }

@@ -1,63 +1,127 @@
-/* Leases: runs of slots that a client allocates and frees by itself. proto/lease_page.h describes
- * what the two sides share, and how a slot is recalled.
+/* Leases: runs and spans, whose slots a client allocates and frees by itself. proto/lease_page.h
+ * describes what the two sides share, and how a slot is recalled.
  *
- * The heap's records say which slots are leased. The words say only what the client does with
- * them, and cannot be undone, so each change to a word is safe whether or not the request commits:
- * a vacant slot that is still leased is taken back later, and an adopted word that is still leased
- * reads as it did before. */
+ * The heap's records say what is leased. The words say only what the client does with it, and
+ * cannot be undone, so each change to a word is safe whether or not the request commits: a vacant
+ * slot that is still leased is taken back later, and an adopted word that is still leased reads as
+ * it did before.
+ *
+ *   zone   a fixed stretch of the heap's grains, in which the lease has had spans
+ *   plot   a run or a zone: as much of a lease as the daemon looks through in one step
+ *   round  a kind of visit to every plot, which may take many slices
+ */
 #pragma once
 
 #include "daemon/model/attachment.h"
+#include "daemon/state/effort.h"
 #include "heap/run.h"
 
-/* One for each size class, and one for all larger slots. */
 enum {
-    RUN_KINDS = SIZE_CLASSES + 1
+    ZONE_GRAINS = 4096
+};
+
+/* What `has_lease` holds for an attachment that has one. */
+enum lease_format {
+    LEASE_WITHOUT_GRAINS = 1, /* from kept state 1; it is granted nothing more */
+    LEASE_WITH_GRAINS,
+};
+
+enum round {
+    ROUND_RECALL,
+    ROUND_TRIM,
+    ROUND_DECAY,
+    ROUNDS_OF_LEASE
+};
+
+struct plot {
+    /* For each round, the plots are queued in the order of their last visits. */
+    TAILQ_ENTRY(plot) links[ROUNDS_OF_LEASE];
+    uint64_t visits[ROUNDS_OF_LEASE]; /* stamps of efforts */
+    uint64_t checksum;                /* of its words, at the last decay */
+    struct run *run;                  /* NULL for a zone */
+    bool is_listed;
 };
 
 struct run {
     struct kept_run *kept;
     struct lease *lease;
     _Atomic uint64_t *words;
-    uint64_t checksum;     /* of its words, at the last decay */
-    bool has_room;         /* it may have vacant slots or holes */
-    TAILQ_ENTRY(run) link; /* among the active, or the spares of its kind */
-    LIST_ENTRY(run) room_link;
+    struct plot plot;
+    bool has_room;        /* it may have vacant slots or holes */
+    LIST_ENTRY(run) link; /* among those of its class that have room, or that are spare */
     struct charge charges;
 };
-
-TAILQ_HEAD(run_list, run);
 
 struct lease {
     struct attachment *attachment;
     struct kept_file file;
     struct lease_page *page;
-    uint32_t word_count, used_words, run_count, active_count;
-    uint32_t queue_head;
-    uint32_t replayed; /* entries of the queue that an earlier daemon may have served */
+    _Atomic uint64_t *grains; /* their words; NULL in the old format */
+    struct plot *zones;       /* NULL until it has a span */
+    uint32_t word_count, used_words, run_count;
+    struct {
+        uint32_t head;
+        uint32_t replayed; /* entries that an earlier daemon may have served */
+        uint32_t goal;     /* the tail, when it was last read */
+        uint64_t read_at;  /* the stamp of that effort */
+    } queue;
     uint32_t decays_due;
-    uint32_t runs_to_decay;
-    uint32_t trims; /* the heap's count of trims, plus one if an unfinished trim has been here */
+    bool is_decaying;
+    uint64_t end_effort; /* when it began, or 0 */
+    /* The descriptor store lacked its file, so private memory stands in for it. Nothing can be
+     * recalled, adopted or granted, and all stays the client's until it closes the heap. */
+    bool is_lost;
     bool is_asking; /* one of its threads is waiting for a grant */
-    struct run_list active, spares[RUN_KINDS];
-    LIST_HEAD(, run) with_room[SIZE_CLASSES];
-    LIST_ENTRY(lease) link;
+    TAILQ_HEAD(, plot) plots[ROUNDS_OF_LEASE];
+    LIST_HEAD(, run) with_room[SIZE_CLASSES], spares[SIZE_CLASSES];
+    LIST_ENTRY(lease) link, of_client;
     struct charge charges;
 };
 
 extern LIST_HEAD(lease_list, lease) leases;
+extern struct table runs;
+
+static inline struct heap *lease_heap(const struct lease *lease)
+{
+    return &lease->attachment->hosted->heap;
+}
+
+static inline uint32_t zone_first_grain(const struct lease *lease, const struct plot *zone)
+{
+    return (uint32_t)(zone - lease->zones) * ZONE_GRAINS;
+}
+
+/* How many words its pieces and spans can have. */
+static inline uint64_t lease_most_words(const struct lease *lease)
+{
+    const struct account *owned = &attachment_owner(lease->attachment)->account;
+
+    return owned->blocks + (lease->zones ? owned->bytes / HEAP_GRAIN : 0);
+}
 
 /* Needs the heaps. */
 bool leases_restore(void);
 bool lease_new(struct attachment *attachment);
-/* For a lease that has no active runs. */
+/* For a lease that has no plots. */
 void lease_remove(struct lease *lease);
 /* The client has been using it, so decay will have work to do. */
 void lease_note_use(struct lease *lease);
+/* Makes the client's next allocation or free ask the daemon, and every one after that. */
+void lease_stop(struct lease *lease);
+/* Gives back the pages of words that mean nothing. The journal must be empty. */
+void lease_discard_words(const struct lease *lease);
 uint64_t lease_count_allocs(const struct lease *lease);
+uint64_t lease_count_threads(const struct lease *lease);
+
+void plot_unlist(struct lease *lease, struct plot *plot);
+
+/* Readies the lease for spans. False after a refusal. */
+bool zones_prepare(struct lease *lease);
+/* Lists the zones that some grains lie in. */
+void zones_list(struct lease *lease, uint32_t first, uint32_t count);
 
 struct run *run_new(struct lease *lease, uint32_t slot_size);
-void run_activate(struct run *run, uint32_t chunk, uint32_t slot_size);
+void run_activate(struct run *run, uint32_t chunk);
 /* Retires a run that has no pieces left, and remembers that any other has room. */
 void run_settle(struct run *run);
 struct run *run_at(const struct hosted_heap *hosted, uint64_t offset);
