@@ -8,6 +8,10 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#endif
 
 static_assert(HEAP_MAX_RESERVE / HEAP_CHUNK < HEAP_MAX_ALIGNMENT, "the count fits the low bits");
 
@@ -106,3 +110,20 @@ heapd_heap *heapd_heap_at(const void *address)
     fail(address ? HEAPD_E_FOREIGN : HEAPD_E_INVALID, "%p is in no heap that is open", address);
     return NULL;
 }
+
+#ifdef RUNNING_ON_VALGRIND
+/* Valgrind's leak check reads every mapping at exit. Past the end of a heap's file it would take a
+ * fault for each page, a million of them in a default heap. The priority runs this last. */
+__attribute__((destructor(101))) static void mappings_spare_leak_check(void)
+{
+    for (struct mapping *mapping = mappings; RUNNING_ON_VALGRIND && mapping;
+         mapping = mapping->next) {
+        const heapd_heap *heap = mapping->heap;
+        struct stat file;
+
+        if (mapping->range && fstat(heap->descriptor.fd, &file) == 0)
+            VALGRIND_MAKE_MEM_NOACCESS(mapping->base + file.st_size,
+                                       room_under(heap->reserved, (uint64_t)file.st_size));
+    }
+}
+#endif
