@@ -6,6 +6,9 @@ heapd_add_test(client errors.c allocation.c quota.c sharing.c names.c lifetime.c
 heapd_add_test(client_threads threads.c large.c LIBRARIES client_fixture NEEDS heapd LABELS threads)
 heapd_add_test(client_structures common.c protect.c query.c saved.c
     LIBRARIES client_fixture heapd_client_heap NEEDS heapd)
+heapd_add_fuzzer(saved fuzz_saved.c LIBRARIES test_fixture heapd_client_heap RUNS 500
+                 ARGUMENTS -max_len=256 -len_control=0)
+add_dependencies(fuzz_saved heapd)
 
 add_library(test_plugin MODULE plugin.c)
 target_link_libraries(test_plugin PRIVATE heapd::static)

@@ -1,6 +1,6 @@
 /* Saving heaps to files, and loading them. */
-#include "client/heap/saved.h"
 #include "tests/client/fixture.h"
+#include "tests/client/forgery.h"
 #include "tests/support/suite.h"
 
 #include <pthread.h>
@@ -172,27 +172,8 @@ TEST(a_file_that_is_cut_short_or_changed_anywhere_is_refused)
     free(bytes);
 }
 
-struct forgery {
-    struct saved_header header;
-    struct saved_block blocks[2];
-    char payloads[2][8];
-    struct saved_name names[2];
-};
-
-static int forgery_put(struct packed_writer *writer, const void *forgery)
-{
-    packed_put(writer, forgery, sizeof(struct forgery));
-    return 0;
-}
-
 TEST(a_file_that_lies_is_refused)
 {
-    const heapd_ref first = 1ULL << 32;
-    const heapd_ref second = first + 4;
-    const struct forgery honest = {{KIB(64), 2, 2, 0},
-                                   {{first, 64, 8, 0}, {second, 64, 8, 0}},
-                                   {"", ""},
-                                   {{"a", first}, {"b", second}}};
     struct forgery lies[15];
     struct forgery *lie = lies;
 
@@ -209,16 +190,16 @@ TEST(a_file_that_lies_is_refused)
     lie++->blocks[1].size = 72;
     lie++->blocks[1].requested = 49;
     lie++->blocks[1].flags = HEAPD_BLOCK_FREED;
-    lie++->names[1].ref = first;
-    lie++->names[1].ref = second + 4;
+    lie++->names[1].ref = FIRST_REF;
+    lie++->names[1].ref = SECOND_REF + 4;
     lie++->names[1].text[0] = 'a';
     lie++->names[1].text[0] = '\033';
     ck_assert_ptr_eq(lie, lies + COUNT_OF(lies));
     while (lie-- > lies) {
-        OK(packed_write(path, SAVED_FORMAT, forgery_put, lie));
+        OK(forgery_write(path, lie, sizeof(*lie)));
         expect_refusal(HEAPD_E_FORMAT);
     }
-    OK(packed_write(path, SAVED_FORMAT, forgery_put, &honest));
+    OK(forgery_write(path, &honest, sizeof(honest)));
     must_load("loaded", path);
 }
 
