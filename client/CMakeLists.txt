@@ -5,6 +5,7 @@ add_compile_options(-fno-semantic-interposition)
 set(public ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${public})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/heapd.h ${public}/heapd.h SYMBOLIC)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/heapd.hpp ${public}/heapd.hpp SYMBOLIC)
 add_library(heapd_header INTERFACE)
 target_include_directories(heapd_header INTERFACE ${public})
 

@@ -51,7 +51,7 @@ configure_file(cmake/heapd.pc.in heapd.pc @ONLY)
 install(TARGETS heapd_shared EXPORT heapdTargets)
 install(EXPORT heapdTargets NAMESPACE heapd:: DESTINATION ${package_dir})
 install(FILES ${archive} TYPE LIB)
-install(FILES client/heapd.h TYPE INCLUDE)
+install(FILES client/heapd.h client/heapd.hpp TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/heapdConfig.cmake ${PROJECT_BINARY_DIR}/heapdConfigVersion.cmake
         DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/heapd.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

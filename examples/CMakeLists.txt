@@ -35,6 +35,11 @@ foreach(source tiny.c frames/producer.c frames/consumer.c)
     target_link_libraries(${name} PRIVATE heapd_shared)
 endforeach()
 
+# The demo does without a C++ compiler and Boost.
+if(BUILD_TESTING)
+    add_subdirectory(index)
+endif()
+
 configure_file(demo.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/demo COPYONLY)
 add_custom_target(demo ALL)
 add_dependencies(demo arm_programs emulator)
