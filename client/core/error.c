@@ -55,6 +55,16 @@ static char *message_new(void)
     return NULL;
 }
 
+int fail_plainly(int error, const char *text)
+{
+    char *message = message_of_thread();
+
+    if (message || (message = message_new()))
+        memcpy(message, text, strlen(text) + 1);
+    last_error = error;
+    return error;
+}
+
 int fail(int error, const char *format, ...)
 {
     KEEP_ERRNO;
@@ -64,12 +74,7 @@ int fail(int error, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-
-    char *message = message_of_thread();
-    if (message || (message = message_new()))
-        memcpy(message, text, strlen(text) + 1);
-    last_error = error;
-    return error;
+    return fail_plainly(error, text);
 }
 
 void *fail_allocation(void)

@@ -5,6 +5,8 @@
 
 /* Each returns the error. The second gives HEAPD_E_SYSTEM, and names errno. */
 __attribute__((format(printf, 2, 3), cold)) int fail(int error, const char *format, ...);
+/* As fail, for a failure that callers spin on, and so must cost next to nothing. */
+int fail_plainly(int error, const char *text);
 int fail_errno(const char *doing);
 /* Returns NULL, and sets errno as malloc would for the last error. */
 void *fail_allocation(void);

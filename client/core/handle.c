@@ -16,7 +16,7 @@ void handles_unlock(heapd_client *client)
 
 void handle_add(heapd_client *client, struct handle *handle, const struct handle_kind *kind)
 {
-    handle->kind = kind;
+    *handle = (struct handle){.kind = kind};
     handles_lock(client);
     pthread_mutex_lock(&client->lock);
     LIST_INSERT_HEAD(&client->handles, handle, link);
@@ -24,9 +24,30 @@ void handle_add(heapd_client *client, struct handle *handle, const struct handle
     handles_unlock(client);
 }
 
+void handle_set_parent(heapd_client *client, struct handle *handle, const struct handle *parent)
+{
+    handles_lock(client);
+    handle->parent = parent;
+    handles_unlock(client);
+}
+
+struct handle *handle_find_child(heapd_client *client, const struct handle *parent)
+{
+    struct handle *handle;
+
+    handles_lock(client);
+    LIST_FOREACH (handle, &client->handles, link)
+        if (handle->parent == parent)
+            break;
+    handles_unlock(client);
+    return handle;
+}
+
 void handle_discard(heapd_client *client, struct handle *handle)
 {
     handles_lock(client);
+    for (struct handle *child; (child = handle_find_child(client, handle));)
+        handle_discard(client, child);
 
     bool locked = *client->key && pthread_mutex_lock(&client->lock) == 0;
     LIST_REMOVE(handle, link);

@@ -6,6 +6,7 @@
 
 struct handle {
     const struct handle_kind *kind;
+    const struct handle *parent; /* or NULL */
     LIST_ENTRY(handle) link;
 };
 
@@ -18,6 +19,10 @@ struct handle_kind {
 };
 
 void handle_add(heapd_client *client, struct handle *handle, const struct handle_kind *kind);
+/* Discarding the parent will discard this handle first. */
+void handle_set_parent(heapd_client *client, struct handle *handle, const struct handle *parent);
+/* One of the handles that have this parent, or NULL. */
+struct handle *handle_find_child(heapd_client *client, const struct handle *parent);
 /* Takes the handle from the client's list, and discards it. */
 void handle_discard(heapd_client *client, struct handle *handle);
 

@@ -94,6 +94,11 @@ int watch_new(heapd_client *client, Heapd__Request__BodyCase kind, void *body, h
     return 0;
 }
 
+void watch_set_parent(heapd_watch *watch, const struct handle *parent)
+{
+    handle_set_parent(watch->client, &watch->listed, parent);
+}
+
 int heapd_watch_fd(const heapd_watch *watch)
 {
     if (!watch)
