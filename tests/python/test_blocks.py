@@ -79,6 +79,14 @@ class Blocks(DaemonCase):
         self.assertEqual(self.heap.sweep(3600, force=True), (0, 0))
         self.assertEqual(self.heap.sweep(force=True).blocks, 1)
 
+    def test_a_client_can_be_given_a_quota_and_be_ended(self):
+        with heapd.connect() as other:
+            number = other.status().client_id
+            self.client.set_quota(number, 1 << 20)
+            self.assertEqual(other.status().quota, 1 << 20)
+            self.client.end_client(number)
+            self.assertRaisesRegex(heapd.EndedError, "the daemon ended this client", other.status)
+
     def test_a_saved_heap_comes_back_with_its_refs_and_names(self):
         block = self.heap.alloc(5)
         block.view[:] = b"hello"

@@ -61,6 +61,16 @@ class Client(Handle):
             check(lib.heapd_get_status(client, byref(status)))
             return _structs.to_record(Status, status)
 
+    def set_quota(self, client_id: int, quota: int) -> None:
+        """For any live client of this user's, this one included. 0 is the default quota."""
+        with self._pinned() as client:
+            check(lib.heapd_set_quota(client, u32(client_id), u64(quota)))
+
+    def end_client(self, client_id: int) -> None:
+        """Ends a client of this user's as its exit would."""
+        with self._pinned() as client:
+            check(lib.heapd_end_client(client, u32(client_id)))
+
     def open(self, name: str, *, create: bool = False, exclusive: bool = False,
              read_only: bool = False, temporary: bool = False, persistent: bool = False,
              debug: bool = False, common: bool = False, reserve: int = 0, mode: int = 0) -> Heap:
