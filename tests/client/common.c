@@ -76,12 +76,14 @@ TEST(ended_clients_leave_nothing_but_their_blocks)
     };
     heapd_heap *common = must_open(client, COMMON, HEAPD_COMMON);
     uint64_t before = listing_of(client)->users[0].overhead;
+    heapd_block block;
 
     for (int i = 0; i < VISITORS; i++) {
         struct peer peer = peer_open(COMMON, 0);
 
-        REQUIRE(heapd_publish(peer.heap, "latest", must_malloc(peer.heap, 8)));
-        must_malloc(peer.heap, 8);
+        OK(heapd_ref_alloc(peer.heap, 8, 0, false, &block));
+        REQUIRE(heapd_publish(peer.heap, "latest", heapd_resolve(peer.heap, block.ref)));
+        OK(heapd_ref_alloc(peer.heap, 8, 0, false, &block));
         peer_end(peer);
     }
     WAIT_UNTIL(listing_of(client)->client_count == 1);
