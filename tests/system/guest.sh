@@ -91,8 +91,6 @@ keepsakes_make() {
 }
 
 an_upgrade_from_the_release_under_load_loses_nothing() {
-    useradd --create-home alice
-    useradd --create-home bob
     dpkg --install /mnt/released.deb &>/dev/null
     keepsakes_make
     load_start alice first 4
@@ -330,6 +328,8 @@ purging_leaves_nothing_running() {
 }
 
 echo "Linux $(uname -r), $(systemctl --version | sed -n 1p)"
+useradd --create-home alice
+useradd --create-home bob
 for rule in \
     an_upgrade_from_the_release_under_load_loses_nothing \
     installing_starts_only_the_socket \

@@ -62,6 +62,8 @@ int main(int argc, char **argv)
         struct slot *slot = &slots[i];
 
         slot->heap = i < clients ? must_open(client_new(), argv[1], 0) : slots[i % clients].heap;
+        /* So that every client has a lease. */
+        OK(heapd_free(slot->heap, must_malloc(slot->heap, 1)));
         slot_fill(slot, &rng);
     }
     while (!stopping) {
