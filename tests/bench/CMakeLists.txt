@@ -4,6 +4,8 @@ if(NOT HEAPD_BENCH)
 endif()
 
 enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
 find_package(Boost REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 # Loaded at run time and never linked, or it would replace malloc for everyone.
