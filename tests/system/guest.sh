@@ -205,9 +205,8 @@ a_thousand_clients_survive_a_kill_in_a_full_store_that_adds_3_s_to_a_reload_at_m
     load_start alice crowd 1000
     loads_carry_on
     (($(grep -c heapd-lease "/proc/${loads[crowd]}/maps") >= 1000))
-    hoarders_start
-
     kill -STOP "${loads[crowd]}" # it would compete for the CPU
+    hoarders_start
     full=$(reload_time)
     kill -CONT "${loads[crowd]}"
     echo "daemon-reload: $empty ms before, $full ms with $(property NFileDescriptorStore) stored"
@@ -284,6 +283,7 @@ a_stop_drops_the_state_and_clients_are_told() {
     loads_carry_on
     systemctl stop heapd.service 2>/dev/null
     wait "${loads[doomed]}" || status=$?
+    unset 'loads[doomed]'
     tail -n 1 doomed.errors
     [[ $status == 1 ]]
     grep -q 'heaps are gone' doomed.errors
