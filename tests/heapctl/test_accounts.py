@@ -70,6 +70,32 @@ class Accounts(DaemonCase):
             status = self.start("without_membarrier", *private, "heapctl", "status")
             self.assertRegex(status.communicate()[0], r"leases +off.*membarrier")
 
+    def test_peaks_stay_with_their_heaps_after_a_free(self):
+        for name in "abc":
+            self.ask("create", name)
+        self.ask("destroy", "a")
+        self.ask("create", "d")
+        blocks = {name: self.ask("alloc", name, size) for name, size in zip("bcd", (1, 99, 999))}
+        for name, block in blocks.items():
+            self.ask("free", name, block["ref"])
+        self.assertEqual({heap["name"]: (heap["charged"], heap["peak"])
+                          for heap in self.ask("usage")["heaps"]},
+                         {name: (0, block["size"]) for name, block in blocks.items()})
+        self.assertRegex(self.heapctl("metrics").stdout,
+                         rf'heapd_heap_peak_bytes{{.*heap="d"}} {blocks["d"]["size"]}\n')
+
+    def test_a_client_can_be_given_another_quota_and_be_ended(self):
+        def tenants():
+            return [client for client in self.ask("ls")["clients"] if client["label"] == "tenant"]
+
+        self.tenant("h", "tenant", 1)
+        client = tenants()[0]["id"]
+        self.ask("quota", client, "3M")
+        self.assertEqual(tenants()[0]["quota"], 3 * MIB)
+        self.ask("disconnect", client)
+        wait_until(lambda: not tenants())
+        self.refused("not_found", "quota", client, "3M")
+
     def test_metrics_give_the_accounts(self):
         self.ask("create", "h")
         size = self.ask("alloc", "h", "1M")["size"]

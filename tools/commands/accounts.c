@@ -128,6 +128,7 @@ static void status_command(struct call *call)
 struct share {
     heapd_usage usage;
     const void *subject;
+    const uint64_t *peak; /* NULL if it has none */
 };
 
 static int heaviest_first(const void *left, const void *right)
@@ -152,6 +153,8 @@ static void shares_answer(struct answer *answer, const struct overview *overview
         answer_row(answer);
         identify(answer, overview, share->subject);
         answer_size(answer, "charged", share->usage.charged);
+        if (share->peak)
+            answer_size(answer, "peak", *share->peak);
         answer_size(answer, "held", share->usage.held);
         answer_size(answer, "orphaned", share->usage.orphaned);
         answer_number(answer, "blocks", share->usage.blocks);
@@ -238,6 +241,7 @@ static size_t processes_sum(struct share *shares, size_t client_count)
 
     qsort(shares, client_count, sizeof(*shares), by_process);
     for (size_t i = 0; i < client_count; i++) {
+        shares[i].peak = NULL; /* its clients may have had theirs at different times */
         if (!count || by_process(&shares[count - 1], &shares[i])) {
             shares[count++] = shares[i];
             continue;
@@ -261,24 +265,47 @@ static void usage_command(struct call *call)
         return;
 
     for (size_t i = 0; i < all->user_count; i++)
-        shares[i] = (struct share){all->users[i].usage, &all->users[i]};
+        shares[i] = (struct share){all->users[i].usage, &all->users[i], &all->user_peaks[i]};
     shares_answer(answer, &view, "users", shares, all->user_count, user_identify);
 
     for (size_t i = 0; i < all->heap_count; i++)
-        shares[i] = (struct share){all->heaps[i].usage, &all->heaps[i]};
+        shares[i] = (struct share){all->heaps[i].usage, &all->heaps[i], &all->heap_peaks[i]};
     shares_answer(answer, &view, "heaps", shares, all->heap_count, heap_identify);
 
     for (size_t i = 0; i < all->client_count; i++)
-        shares[i] = (struct share){all->clients[i].usage, &all->clients[i]};
+        shares[i] = (struct share){all->clients[i].usage, &all->clients[i], &all->client_peaks[i]};
     shares_answer(answer, &view, "clients", shares, all->client_count, client_identify);
     shares_answer(answer, &view, "processes", shares, processes_sum(shares, all->client_count),
                   process_identify);
 
     for (size_t i = 0; i < all->attachment_count; i++)
-        shares[i] = (struct share){all->attachments[i].usage, &all->attachments[i]};
+        shares[i] = (struct share){all->attachments[i].usage, &all->attachments[i], NULL};
     shares_answer(answer, &view, "clients_by_heap", shares, all->attachment_count,
                   attachment_identify);
 }
+
+/* ---- Acting on a client ---- */
+
+static void quota_command(struct call *call)
+{
+    uint32_t id = arg_u32(call, "CLIENT", 0);
+    uint64_t quota = arg_size(call, "SIZE", 0);
+    heapd_client *client = call_client(call);
+
+    if (client)
+        call_check(call, heapd_set_quota(client, id, quota));
+}
+
+static void disconnect_command(struct call *call)
+{
+    uint32_t id = arg_u32(call, "CLIENT", 0);
+    heapd_client *client = call_client(call);
+
+    if (client)
+        call_check(call, heapd_end_client(client, id));
+}
+
+#define CLIENT_HELP "CLIENT is an id from 'ls': one of your own user's, unless you are root.\n"
 
 static const struct command commands[] = {
     {.name = "ls",
@@ -295,8 +322,24 @@ static const struct command commands[] = {
      .summary = "Show who uses how much, the heaviest first",
      .details = "Charged bytes count toward a quota; resident ones take up memory. Held bytes are\n"
                 "pinned by readers. Orphaned ones were left by clients that have ended, which are\n"
-                "listed until their last block is freed.",
+                "listed until their last block is freed. A peak is the most that has been charged\n"
+                "since the daemon started.",
      .example = "usage",
      .perform = usage_command},
+    {.name = "quota",
+     .arguments = "CLIENT SIZE",
+     .summary = "Change a running client's quota",
+     .details =
+         CLIENT_HELP "Only root can give more than the client could have asked for. A lower quota\n"
+                     "takes no memory away, and 0 is the default.",
+     .example = "quota 12 256M",
+     .perform = quota_command},
+    {.name = "disconnect",
+     .arguments = "CLIENT",
+     .summary = "End a client, as its exit would",
+     .details =
+         CLIENT_HELP "Its unshared blocks are freed although its process may still be using them.",
+     .example = "disconnect 12",
+     .perform = disconnect_command},
 };
 COMMANDS_REGISTER(TOPIC_DAEMON, commands)

@@ -15,6 +15,7 @@ struct program {
     const heapd_client_info *first; /* NULL for the sum of all the lighter programs */
     uint64_t clients, requests, refusals;
     heapd_usage usage;
+    uint64_t peak; /* of any one of its clients */
 };
 
 /* A uint64_t in each item of a listing. Names that end in _total are counters. */
@@ -117,6 +118,7 @@ static const struct metric program_metrics[] = {
     {"clients", "Its clients that are connected.", offsetof(struct program, clients)},
     {"requests", "Requests that its listed clients have made.", offsetof(struct program, requests)},
     {"refusals", "Those of them that were refused.", offsetof(struct program, refusals)},
+    {"peak_bytes", "The most that was charged to one of them.", offsetof(struct program, peak)},
     {0},
 };
 
@@ -146,27 +148,34 @@ static void heading_print(FILE *out, const char *prefix, const char *name, const
             strstr(name, "_total") ? "counter" : "gauge");
 }
 
-/* The metric's offset counts from `base` in each item. */
+/* The value of the first item is at `values`, and each next one `stride` bytes further. */
 static void metric_print(FILE *out, const struct family *family, const struct metric *metric,
-                         size_t base, const char *items, size_t count)
+                         const char *items, size_t count, const char *values, size_t stride)
 {
     heading_print(out, family->prefix, metric->name, metric->help);
-    for (const char *item = items; count--; item += family->item_size) {
+    for (size_t i = 0; i < count; i++) {
         fprintf(out, "%s%s{", family->prefix, metric->name);
-        family->labels_print(out, item);
-        fprintf(out, "} %" PRIu64 "\n", *(const uint64_t *)(item + base + metric->offset));
+        family->labels_print(out, items + i * family->item_size);
+        fprintf(out, "} %" PRIu64 "\n", *(const uint64_t *)(values + i * stride + metric->offset));
     }
 }
 
-static void family_print(FILE *out, const struct family *family, const void *items, size_t count)
+/* `peaks` may be NULL. */
+static void family_print(FILE *out, const struct family *family, const void *items, size_t count,
+                         const uint64_t *peaks)
 {
+    static const struct metric peak = {"peak_bytes", "The most that has been charged.", 0};
+
     if (!count)
         return;
     for (const struct metric *metric = family->metrics; metric->name; metric++)
-        metric_print(out, family, metric, 0, items, count);
+        metric_print(out, family, metric, items, count, items, family->item_size);
     for (const struct metric *metric = usage_metrics; family->usage_offset && metric->name;
          metric++)
-        metric_print(out, family, metric, family->usage_offset, items, count);
+        metric_print(out, family, metric, items, count, (const char *)items + family->usage_offset,
+                     family->item_size);
+    if (peaks)
+        metric_print(out, family, &peak, items, count, (const char *)peaks, sizeof(*peaks));
 }
 
 static int by_program(const void *left, const void *right)
@@ -192,6 +201,7 @@ static void program_add(struct program *sum, const struct program *program)
     sum->clients += program->clients;
     sum->requests += program->requests;
     sum->refusals += program->refusals;
+    sum->peak = max_u64(sum->peak, program->peak);
     usage_add(&sum->usage, &program->usage);
 }
 
@@ -207,7 +217,8 @@ static size_t programs_sum(const heapd_listing *listing, struct program *sums)
                                    .clients = !client->ended,
                                    .requests = client->requests,
                                    .refusals = client->refusals,
-                                   .usage = client->usage};
+                                   .usage = client->usage,
+                                   .peak = listing->client_peaks[i]};
     }
     qsort(sums, listing->client_count, sizeof(*sums), by_program);
     for (size_t i = 0; i < listing->client_count; i++) {
@@ -250,12 +261,12 @@ static void metrics_print(struct call *call, const struct overview *overview)
     total_print(out, "cap_bytes", "The most that all users may have.", (double)status->total_cap);
     total_print(out, "clients", "Clients that are connected.",
                 (double)overview_connected(overview));
-    family_print(out, &users, listing->users, listing->user_count);
-    family_print(out, &heaps, listing->heaps, listing->heap_count);
-    family_print(out, &spaces, overview->spaces, overview->space_count);
-    family_print(out, &programs, sums, programs_sum(listing, sums));
+    family_print(out, &users, listing->users, listing->user_count, listing->user_peaks);
+    family_print(out, &heaps, listing->heaps, listing->heap_count, listing->heap_peaks);
+    family_print(out, &spaces, overview->spaces, overview->space_count, NULL);
+    family_print(out, &programs, sums, programs_sum(listing, sums), NULL);
     if (arg_given(call, "--clients"))
-        family_print(out, &clients, listing->clients, listing->client_count);
+        family_print(out, &clients, listing->clients, listing->client_count, listing->client_peaks);
 }
 
 static void metrics_command(struct call *call)

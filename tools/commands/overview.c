@@ -16,6 +16,28 @@ static int id_compare(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
+/* Sorts clients or heaps by id, and their peaks with them. */
+static bool items_sort(struct call *call, void *items, size_t count, size_t size, uint64_t *peaks)
+{
+    struct keyed_peak {
+        uint32_t id;
+        uint64_t peak;
+    } *keyed = calloc(count + 1, sizeof(*keyed));
+
+    if (!keyed) {
+        call_refuse_errno(call, "cannot sort the listing");
+        return false;
+    }
+    for (size_t i = 0; i < count; i++)
+        keyed[i] = (struct keyed_peak){*(const uint32_t *)((char *)items + i * size), peaks[i]};
+    qsort(items, count, size, id_compare);
+    qsort(keyed, count, sizeof(*keyed), id_compare);
+    for (size_t i = 0; i < count; i++)
+        peaks[i] = keyed[i].peak;
+    free(keyed);
+    return true;
+}
+
 bool overview_init(struct call *call, struct overview *overview)
 {
     heapd_client *client = call_client(call);
@@ -27,9 +49,10 @@ bool overview_init(struct call *call, struct overview *overview)
         return false;
 
     heapd_listing *listing = overview->listing;
-    qsort(listing->clients, listing->client_count, sizeof(*listing->clients), id_compare);
-    qsort(listing->heaps, listing->heap_count, sizeof(*listing->heaps), id_compare);
-    return true;
+    return items_sort(call, listing->clients, listing->client_count, sizeof(*listing->clients),
+                      listing->client_peaks) &&
+           items_sort(call, listing->heaps, listing->heap_count, sizeof(*listing->heaps),
+                      listing->heap_peaks);
 }
 
 void overview_deinit(struct overview *overview)

@@ -11,6 +11,8 @@
 
 enum {
     BAR_WIDTH = 12,
+    FIGURE_WIDTH = 11,
+    WIDE_TERMINAL = 100,
     PAIR_LOW = 1,
     PAIR_HIGH,
     PAIR_FULL,
@@ -45,6 +47,12 @@ static void line_draw(struct top *top, attr_t attributes, const char *text)
     chgat(-1, attributes & ~A_COLOR, (short)PAIR_NUMBER((int)attributes), NULL);
 }
 
+/* A narrow terminal shows only the first four figures, so that the names still fit. */
+static int figures_width(void)
+{
+    return COLS < WIDE_TERMINAL ? 4 * FIGURE_WIDTH - 1 : COLS;
+}
+
 /* A row is a bar, then figures, then a name: last, so that it cannot push anything aside. */
 static void row_draw(struct top *top, uint64_t used, uint64_t limit, const char *figures,
                      const char *name)
@@ -54,18 +62,20 @@ static void row_draw(struct top *top, uint64_t used, uint64_t limit, const char 
     char printable[4 * HEAPD_NAME_SIZE + 1];
     char text[512];
 
-    snprintf(text, sizeof(text), "[%-*.*s]%4.0f%% %s %s", BAR_WIDTH, filled, "||||||||||||",
-             100 * part, figures, text_printable(name, printable, sizeof(printable)));
+    snprintf(text, sizeof(text), "[%-*.*s]%4.0f%% %.*s %s", BAR_WIDTH, filled, "||||||||||||",
+             100 * part, figures_width(), figures,
+             text_printable(name, printable, sizeof(printable)));
     line_draw(top, A_NORMAL, text);
     mvchgat(top->line - 1, 1, filled, A_BOLD,
             part >= 0.9 ? PAIR_FULL : (part >= 0.7 ? PAIR_HIGH : PAIR_LOW), NULL);
 }
 
-static void heading_draw(struct top *top, const char *bar, const char *rest)
+static void heading_draw(struct top *top, const char *bar, const char *figures, const char *name)
 {
     char text[128];
 
-    snprintf(text, sizeof(text), "%-*s %s", BAR_WIDTH + 7, bar, rest);
+    snprintf(text, sizeof(text), "%-*s %.*s %s", BAR_WIDTH + 7, bar, figures_width(), figures,
+             name);
     top->line++;
     line_draw(top, (attr_t)COLOR_PAIR(PAIR_HEADING) | A_REVERSE, text);
 }
@@ -90,8 +100,8 @@ static void summary_draw(struct top *top)
 
 static int heaviest_heap_first(const void *left, const void *right)
 {
-    const heapd_heap_info *first = left;
-    const heapd_heap_info *second = right;
+    const heapd_heap_info *first = *(const heapd_heap_info *const *)left;
+    const heapd_heap_info *second = *(const heapd_heap_info *const *)right;
 
     if (first->usage.charged != second->usage.charged)
         return first->usage.charged < second->usage.charged ? 1 : -1;
@@ -101,21 +111,30 @@ static int heaviest_heap_first(const void *left, const void *right)
 static void heaps_draw(struct top *top, size_t most)
 {
     const heapd_listing *listing = top->now.listing;
+    const heapd_heap_info **heaps = calloc(listing->heap_count + 1, sizeof(*heaps));
     char figures[128];
     char name[2 * HEAPD_NAME_SIZE];
 
-    qsort(listing->heaps, listing->heap_count, sizeof(*listing->heaps), heaviest_heap_first);
-    heading_draw(top, "OF RESERVATION", "   CHARGED   RESIDENT   ORPHANED CLIENTS USER     HEAP");
+    if (!heaps)
+        return;
+    for (size_t i = 0; i < listing->heap_count; i++)
+        heaps[i] = &listing->heaps[i];
+    qsort(heaps, listing->heap_count, sizeof(*heaps), heaviest_heap_first);
+    heading_draw(top, "OF RESERVATION",
+                 "   CHARGED       PEAK   RESIDENT   ORPHANED CLIENTS USER    ", "HEAP");
     for (size_t i = 0; i < listing->heap_count && i < most; i++) {
-        const heapd_heap_info *heap = &listing->heaps[i];
+        const heapd_heap_info *heap = heaps[i];
 
-        snprintf(figures, sizeof(figures), "%10s %10s %10s %7u %-8.8s",
-                 size_format(heap->usage.charged).text, size_format(heap->resident).text,
-                 size_format(heap->usage.orphaned).text, heap->clients, user_name(heap->uid));
+        snprintf(figures, sizeof(figures), "%10s %10s %10s %10s %7u %-8.8s",
+                 size_format(heap->usage.charged).text,
+                 size_format(listing->heap_peaks[heap - listing->heaps]).text,
+                 size_format(heap->resident).text, size_format(heap->usage.orphaned).text,
+                 heap->clients, user_name(heap->uid));
         snprintf(name, sizeof(name), "%s%s", heap->flags & HEAPD_DESTROYED ? "(destroyed) " : "",
                  heap->name);
         row_draw(top, heap->committed, heap->reserved, figures, name);
     }
+    free(heaps);
 }
 
 static void users_draw(struct top *top, size_t most)
@@ -123,13 +142,13 @@ static void users_draw(struct top *top, size_t most)
     const heapd_listing *listing = top->now.listing;
     char figures[128];
 
-    heading_draw(top, "OF CAP", "   CHARGED   RESIDENT        CAP CLIENTS USER");
+    heading_draw(top, "OF CAP", "   CHARGED       PEAK   RESIDENT        CAP CLIENTS", "USER");
     for (size_t i = 0; i < listing->user_count && i < most; i++) {
         const heapd_user_info *user = &listing->users[i];
 
-        snprintf(figures, sizeof(figures), "%10s %10s %10s %7u",
-                 size_format(user->usage.charged).text, size_format(user->resident).text,
-                 size_format(user->cap).text, user->clients);
+        snprintf(figures, sizeof(figures), "%10s %10s %10s %10s %7u",
+                 size_format(user->usage.charged).text, size_format(listing->user_peaks[i]).text,
+                 size_format(user->resident).text, size_format(user->cap).text, user->clients);
         row_draw(top, user->usage.charged + user->overhead, user->cap, figures,
                  user_name(user->uid));
     }
@@ -170,13 +189,16 @@ static void clients_draw(struct top *top)
         if (!listing->clients[i].ended)
             rows[count++] = client_row_of(top, &listing->clients[i]);
     qsort(rows, count, sizeof(*rows), heaviest_client_first);
-    heading_draw(top, "OF QUOTA", "   CHARGED      QUOTA REQUESTS/S REFUSED/S     PID CLIENT");
+    heading_draw(top, "OF QUOTA", "   CHARGED       PEAK      QUOTA REQUESTS/S REFUSED/S     PID",
+                 "CLIENT");
     for (size_t i = 0; i < count && top->line < LINES - 1; i++) {
         const heapd_client_info *client = rows[i].info;
 
-        snprintf(figures, sizeof(figures), "%10s %10s %10.0f %9.0f %7u",
-                 size_format(client->usage.charged).text, size_format(client->quota).text,
-                 rows[i].request_rate, rows[i].refusal_rate, client->pid);
+        snprintf(figures, sizeof(figures), "%10s %10s %10s %10.0f %9.0f %7u",
+                 size_format(client->usage.charged).text,
+                 size_format(listing->client_peaks[client - listing->clients]).text,
+                 size_format(client->quota).text, rows[i].request_rate, rows[i].refusal_rate,
+                 client->pid);
         row_draw(top, client->usage.charged, client->quota, figures, client->label);
     }
     free(rows);
