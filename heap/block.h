@@ -22,6 +22,8 @@ struct placement {
 /* Journals a record's kept fields. Call it before changing any of them. */
 static inline void block_save(struct heap *heap, struct block *block)
 {
+    if (heap->host.before_change)
+        heap->host.before_change(heap->host.context, heap_block_id(heap, block));
     journal_save(&heap->host.storage, block, offsetof(struct block, before));
 }
 

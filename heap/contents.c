@@ -1,6 +1,8 @@
 /* What the allocator does to the contents: debug stamps, zeroing, and giving pages back. */
 #include "heap/block.h"
 
+#include "heap/inspect.h"
+
 enum {
     /* Below this, writing zeros costs less than discarding pages and faulting them in again. */
     ZERO_BY_DISCARD = 32 << 10,
@@ -47,6 +49,8 @@ bool heap_guards_intact(const struct heap *heap, const struct block *block)
 {
     if (!heap->header->debug)
         return true;
+    if (!heap->host.contents)
+        return !(block->flags & BLOCK_DAMAGED);
 
     struct debug_header header = debug_header_of(heap, block);
     const unsigned char *start = heap->host.contents + block_offset(block);

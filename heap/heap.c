@@ -4,6 +4,8 @@
  */
 #include "heap/block.h"
 
+#include "heap/inspect.h"
+
 static uint64_t max_records(uint64_t reserved)
 {
     return reserved / HEAP_MIN_BLOCK + 4;
@@ -89,7 +91,9 @@ static void block_restore(struct heap *heap, struct block *block)
 {
     block_id id = heap_block_id(heap, block);
 
-    block->first_hold = 0;
+    /* In a clone, the caller has put its own data there. */
+    if (heap->host.contents)
+        block->first_hold = 0;
     if (block->state == BLOCK_SPARE) {
         spares_push(heap, block);
         return;
@@ -115,15 +119,20 @@ static void block_restore(struct heap *heap, struct block *block)
         block_own(heap, block);
 }
 
-void heap_restore(struct heap *heap, const struct heap_host *host)
+void heap_rebuild(struct heap *heap)
 {
-    heap_bind(heap, host);
-
     struct heap_header *header = heap->header;
+
     memset(heap->chunk_firsts, 0, header->committed / HEAP_CHUNK * sizeof(block_id));
     for (unsigned i = 0; i < SIZE_CLASSES; i++)
         header->buckets[i].first = header->buckets[i].length = 0;
     for (block_id id = header->records - 1; id > 0; id--)
         block_restore(heap, &heap->blocks[id]);
     index_reset(heap, heap->live_blocks);
+}
+
+void heap_restore(struct heap *heap, const struct heap_host *host)
+{
+    heap_bind(heap, host);
+    heap_rebuild(heap);
 }

@@ -106,14 +106,16 @@ struct heap_header {
 /* What a heap works with. */
 struct heap_host {
     struct journal_file storage; /* heap_storage_size bytes, zero when the heap is created */
-    unsigned char *contents;
-    struct heap_owner *owners; /* by owner_id */
-    struct account *usage;     /* also gets every owner's charges; may be NULL */
+    unsigned char *contents;     /* NULL in a clone */
+    struct heap_owner *owners;   /* by owner_id */
+    struct account *usage;       /* also gets every owner's charges; may be NULL */
     /* Gives whole pages of the contents back, so that they read as zero. Returns false to ask
      * heap_discard_free to stop for now. */
     bool (*discard)(void *context, uint64_t offset, uint64_t size);
     /* Makes the contents this long before they are committed. NULL if they are all there. */
     bool (*grow)(void *context, uint64_t size);
+    /* If set, it is called before any kept field of a record changes. */
+    void (*before_change)(void *context, block_id id);
     void *context;
     uint64_t page_size;
 };

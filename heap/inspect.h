@@ -47,10 +47,17 @@ struct heap_witness {
     uint64_t span_splits;   /* how many times `describe` will shorten an entry */
 };
 
-/* A clone can be inspected while the heap goes on changing. It shares the contents and the owners
- * with the heap, unless the caller replaces them in its host. */
+/* A clone can be inspected while the heap goes on changing. It has no contents, so its records say
+ * whose guards are damaged. It starts with no records, which the caller copies, at once or in turn.
+ * Its owners are the caller's to supply.
+ *
+ * A `whole` clone has the heap's lists and tables too, and its records must be copied before the
+ * heap changes. For any other, each record need only be copied before it changes itself; the owners
+ * start as zero, and heap_rebuild then derives the rest. */
 uint64_t heap_clone_size(const struct heap *heap);
-void heap_clone(struct heap *clone, const struct heap *heap, void *memory);
+void heap_clone(struct heap *clone, const struct heap *heap, void *memory, bool whole);
+struct block *heap_clone_record(struct heap *clone, const struct heap *heap, block_id id);
+void heap_rebuild(struct heap *heap);
 
 /* Checks every record, list and counter. HEAP_CORRUPT, or HEAP_BAD_GUARD if only the guards of a
  * debug heap are damaged. `fault` may be NULL. */

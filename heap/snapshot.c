@@ -9,7 +9,8 @@ struct clone_sizes {
 static struct clone_sizes clone_sizes_of(const struct heap *heap)
 {
     return (struct clone_sizes){heap->header->records * sizeof(struct block),
-                                heap->index_slots * sizeof(block_id),
+                                max_u64(heap->index_slots, 2 * heap->live_blocks + 256) *
+                                    sizeof(block_id),
                                 heap->header->committed / HEAP_CHUNK * sizeof(block_id)};
 }
 
@@ -21,16 +22,31 @@ uint64_t heap_clone_size(const struct heap *heap)
                     HEAP_ALIGNMENT);
 }
 
-void heap_clone(struct heap *clone, const struct heap *heap, void *memory)
+void heap_clone(struct heap *clone, const struct heap *heap, void *memory, bool whole)
 {
     struct clone_sizes sizes = clone_sizes_of(heap);
 
-    *clone = *heap;
+    *clone = whole ? *heap
+                   : (struct heap){.header_size = heap->header_size, .min_block = heap->min_block};
+    clone->host = (struct heap_host){.page_size = heap->host.page_size};
     clone->header = memcpy(memory, heap->header, sizeof(*heap->header));
-    clone->blocks = memcpy(clone->header + 1, heap->blocks, sizes.records);
-    clone->index = memcpy((char *)clone->blocks + sizes.records, heap->index, sizes.index);
-    clone->chunk_firsts =
-        memcpy((char *)clone->index + sizes.index, heap->chunk_firsts, sizes.chunk_firsts);
+    clone->blocks = (struct block *)(clone->header + 1);
+    clone->index = (block_id *)((char *)clone->blocks + sizes.records);
+    clone->chunk_firsts = (block_id *)((char *)clone->index + sizes.index);
+    if (whole) {
+        memcpy(clone->index, heap->index, heap->index_slots * sizeof(block_id));
+        memcpy(clone->chunk_firsts, heap->chunk_firsts, sizes.chunk_firsts);
+    }
+}
+
+struct block *heap_clone_record(struct heap *clone, const struct heap *heap, block_id id)
+{
+    struct block *block = &clone->blocks[id];
+
+    *block = heap->blocks[id];
+    if (heap->header->debug && block->state == BLOCK_LIVE && !heap_guards_intact(heap, block))
+        block->flags |= BLOCK_DAMAGED;
+    return block;
 }
 
 uint64_t heap_block_count(const struct heap *heap)

@@ -30,7 +30,8 @@ static const char *contents_fault(const struct heap *heap, const struct block *b
     if (block->state == BLOCK_LIVE) {
         if (!block->requested || block->requested + overhead > block_size(block))
             return "a requested size does not fit its block";
-        if (block->flags & ~BLOCK_FLAGS || !block->generation)
+        if (block->flags & ~(BLOCK_FLAGS | (heap->host.contents ? 0 : BLOCK_DAMAGED)) ||
+            !block->generation)
             return "a live block has unknown flags or no generation";
         return index_find(heap, block->start) == block ? NULL : "a live block is not in the index";
     }

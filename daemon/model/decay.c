@@ -36,7 +36,8 @@ static bool hosted_heap_shed_records(struct hosted_heap *hosted)
     bool goes_on;
 
     do {
-        goes_on = heap_compact(&hosted->heap);
+        /* Cutting records off is a change that a survey would not see coming. */
+        goes_on = LIST_EMPTY(&hosted->surveys) && heap_compact(&hosted->heap);
         state_commit();
     } while (goes_on && !slice_is_over());
     heap_unused_storage(&hosted->heap, unused);

@@ -18,6 +18,7 @@ struct hosted_heap {
     LIST_HEAD(, attachment) attachments, closed_attachments;
     LIST_HEAD(, name) names;
     LIST_HEAD(, space) spaces;
+    LIST_HEAD(, survey) surveys; /* that are copying it */
     struct watch_list watches;
     void *names_by_text;
     uint32_t *runs_by_chunk;

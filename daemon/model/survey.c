@@ -8,11 +8,15 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* At worst, these take a few milliseconds. */
 enum {
+    /* At worst, inspecting so many takes a few milliseconds. */
     MAX_RECORDS_IN_LOOP = 20000,
     MAX_BLOCKS_IN_LOOP = 100000,
-    PREPARE_STEP = 2 << 20
+    /* So does copying this much. Checking guards is slower by the factor. */
+    MAX_COPY_AT_ONCE = 96 << 20,
+    GUARD_FACTOR = 16,
+    PREPARE_STEP = 2 << 20,
+    GROUP_RECORDS = 64
 };
 
 struct payer {
@@ -30,7 +34,8 @@ static void describe(void *context, const struct block *block, struct heap_block
     info->owner = payer->client;
     if (block->state == BLOCK_LIVE) {
         info->holders = (uint16_t)min_u64(block->first_hold, UINT16_MAX);
-        if (payer->has_orphans && (block->flags & ~BLOCK_READ_ONLY) == BLOCK_SHARED)
+        if (payer->has_orphans &&
+            (block->flags & (BLOCK_SHARED | BLOCK_PUBLISHED | BLOCK_FREED)) == BLOCK_SHARED)
             info->flags |= BLOCK_ORPHAN;
     } else {
         piece_describe(block, survey->words + block->first_hold, info->offset, info);
@@ -43,6 +48,8 @@ static void survey_inspect(uv_work_t *work)
     struct heap_witness witness = {describe, survey, survey->leased_allocs, survey->span_splits};
     const struct buffer *blocks = &survey->blocks;
 
+    if (survey->is_sliced)
+        heap_rebuild(&survey->heap);
     survey->status =
         survey->only_validates
             ? heap_validate(&survey->heap, &survey->fault)
@@ -62,13 +69,23 @@ static void survey_charge(struct survey *survey)
 static void survey_free(struct survey *survey)
 {
     CHARGES_END(survey->charges);
-    sparse_free(survey->memory, survey->memory_size);
-    sparse_free(survey->blocks.data, survey->blocks.capacity);
+    sparse_free_soon(survey->memory, survey->memory_size);
+    sparse_free_soon(survey->blocks.data, survey->blocks.capacity);
     free(survey);
+}
+
+static void survey_stop_copying(struct survey *survey)
+{
+    LIST_REMOVE(survey, of_heap);
+    if (LIST_EMPTY(&survey->hosted->surveys))
+        survey->hosted->heap.host.before_change = NULL;
+    survey->phase = SURVEY_PREPARING;
 }
 
 void survey_drop(struct client *client)
 {
+    if (client->survey && client->survey->phase == SURVEY_COPYING)
+        survey_stop_copying(client->survey);
     if (client->survey && client->survey->phase == SURVEY_RUNNING)
         client->survey->is_abandoned = true;
     else if (client->survey)
@@ -93,7 +110,8 @@ static void survey_copy_owners(struct survey *survey, const struct hosted_heap *
 
     survey->leased_allocs = hosted->kept->leased_allocs;
     attachments_for_each (attachment, hosted, of_heap) {
-        survey->heap.host.owners[attachment_id(attachment)] = *attachment_owner(attachment);
+        if (!survey->is_sliced)
+            survey->heap.host.owners[attachment_id(attachment)] = *attachment_owner(attachment);
         survey->payers[attachment_id(attachment)] =
             (struct payer){attachment_client_id(attachment), attachment_has_orphans(attachment)};
         if (attachment->lease)
@@ -113,32 +131,51 @@ static uint64_t span_count_entries(const struct block *span, const uint64_t *wor
     return count;
 }
 
-/* Returns how many entries the snapshot has. */
-static uint64_t survey_copy_words_and_holds(struct survey *survey, const struct hosted_heap *hosted)
+static void survey_copy_record(struct survey *survey, block_id id)
 {
-    uint32_t words = 0;
+    struct block *block = heap_clone_record(&survey->heap, &survey->hosted->heap, id);
 
-    for (block_id id = 1; id < survey->heap.header->records; id++) {
-        struct block *block = heap_block(&survey->heap, id);
+    if (survey->only_validates || block->state == BLOCK_SPARE)
+        return;
+    survey->entries += block->state == BLOCK_RUN && !block_is_span(block) ? piece_slots(block) : 1;
+    if (block->first_hold)
+        block->first_hold = holds_count(block);
+    if (block->state != BLOCK_RUN)
+        return;
 
-        if (block->first_hold)
-            block->first_hold = holds_count(block);
-        if (block->state != BLOCK_RUN)
-            continue;
-
-        const _Atomic uint64_t *first = piece_words(hosted, block);
-        block->first_hold = words;
-        for (uint32_t i = 0, count = piece_word_count(block); i < count; i++)
-            survey->words[words++] = atomic_load_explicit(&first[i], memory_order_relaxed);
-        if (block_is_span(block))
-            survey->span_splits += span_count_entries(block, survey->words + block->first_hold) - 1;
-    }
-    return heap_block_count(&survey->heap) + survey->span_splits;
+    const _Atomic uint64_t *first = piece_words(survey->hosted, block);
+    block->first_hold = survey->word_count;
+    for (uint32_t i = 0, count = piece_word_count(block); i < count; i++)
+        survey->words[survey->word_count++] = atomic_load_explicit(&first[i], memory_order_relaxed);
+    if (block_is_span(block))
+        survey->span_splits += span_count_entries(block, survey->words + block->first_hold) - 1;
 }
 
-/*     the heap's records | words | owners | payers */
+/* False if the copy has no such group. */
+static bool survey_copy_group(struct survey *survey, uint32_t group)
+{
+    uint64_t first = (uint64_t)group * GROUP_RECORDS;
+    uint64_t end = min_u64(first + GROUP_RECORDS, survey->heap.header->records);
+
+    if (first >= end)
+        return false;
+    for (uint64_t id = max_u64(first, 1); id < end && !survey->copied[group]; id++)
+        survey_copy_record(survey, (block_id)id);
+    survey->copied[group] = true;
+    return true;
+}
+
+static void surveys_copy_first(void *context, block_id id)
+{
+    struct survey *survey;
+
+    LIST_FOREACH (survey, &((struct hosted_heap *)context)->surveys, of_heap)
+        survey_copy_group(survey, id / GROUP_RECORDS);
+}
+
+/*     the heap's records | words | owners | payers | which groups are copied */
 struct copy_layout {
-    size_t words, owners, payers, size;
+    size_t words, owners, payers, copied, size;
 };
 
 static struct copy_layout copy_layout_of(const struct hosted_heap *hosted)
@@ -152,7 +189,8 @@ static struct copy_layout copy_layout_of(const struct hosted_heap *hosted)
         if (attachment->lease)
             layout.owners += lease_most_words(attachment->lease) * sizeof(uint64_t);
     layout.payers = layout.owners + owners * sizeof(struct heap_owner);
-    layout.size = layout.payers + owners * sizeof(struct payer);
+    layout.copied = layout.payers + owners * sizeof(struct payer);
+    layout.size = layout.copied + hosted->heap.header->records / GROUP_RECORDS + 1;
     return layout;
 }
 
@@ -170,7 +208,7 @@ static bool survey_reserve(struct survey *survey, size_t size)
 {
     if (size <= survey->memory_size)
         return true;
-    sparse_free(survey->memory, survey->memory_size);
+    sparse_free_soon(survey->memory, survey->memory_size);
     survey->memory_size = size + size / 4;
     survey->memory = memory_new(survey, survey->memory_size);
     survey->prepared = 0;
@@ -191,18 +229,27 @@ static bool survey_prepare(struct survey *survey, size_t size)
     return true;
 }
 
-static void survey_copy(struct survey *survey, const struct hosted_heap *hosted,
-                        struct copy_layout layout)
+static void survey_start_copying(struct survey *survey, struct hosted_heap *hosted,
+                                 struct copy_layout layout)
 {
-    heap_clone(&survey->heap, &hosted->heap, survey->memory);
+    survey->is_sliced =
+        layout.owners > MAX_COPY_AT_ONCE / (hosted->heap.header->debug ? GUARD_FACTOR : 1);
+    heap_clone(&survey->heap, &hosted->heap, survey->memory, !survey->is_sliced);
     survey->words = (uint64_t *)(survey->memory + layout.words);
     survey->heap.host.owners = (struct heap_owner *)(survey->memory + layout.owners);
     survey->payers = (struct payer *)(survey->memory + layout.payers);
+    survey->copied = (bool *)(survey->memory + layout.copied);
     survey_copy_owners(survey, hosted);
+
+    survey->phase = SURVEY_COPYING;
+    survey->hosted = hosted;
+    LIST_INSERT_HEAD(&hosted->surveys, survey, of_heap);
+    hosted->heap.host.before_change = surveys_copy_first;
 }
 
-static bool survey_launch(struct survey *survey, uint64_t count)
+static bool survey_launch(struct survey *survey)
 {
+    uint64_t count = survey->entries + survey->span_splits;
     const struct heap_header *header = survey->heap.header;
 
     if (count > 0 && count <= survey->capacity) {
@@ -215,8 +262,7 @@ static bool survey_launch(struct survey *survey, uint64_t count)
         survey_charge(survey);
     }
     survey->phase = SURVEY_RUNNING;
-    /* A debug heap's guards are in its contents, which are not copied. */
-    if (!header->debug && (header->records > MAX_RECORDS_IN_LOOP || count > MAX_BLOCKS_IN_LOOP)) {
+    if (header->records > MAX_RECORDS_IN_LOOP || count > MAX_BLOCKS_IN_LOOP) {
         uv_queue_work(uv_default_loop(), &survey->work, survey_inspect, survey_finish);
     } else {
         survey_inspect(&survey->work);
@@ -227,17 +273,21 @@ static bool survey_launch(struct survey *survey, uint64_t count)
 
 bool survey_advance(struct survey *survey, struct hosted_heap *hosted)
 {
-    if (survey->phase != SURVEY_PREPARING || !leases_drain_heap(hosted))
-        return true;
+    if (survey->phase == SURVEY_PREPARING && leases_drain_heap(hosted)) {
+        struct copy_layout layout = copy_layout_of(hosted);
 
-    struct copy_layout layout = copy_layout_of(hosted);
-    if (!survey_reserve(survey, layout.size))
-        return false;
-    if (!survey_prepare(survey, layout.owners))
+        if (!survey_reserve(survey, layout.size))
+            return false;
+        if (survey_prepare(survey, layout.owners))
+            survey_start_copying(survey, hosted, layout);
+    }
+    if (survey->phase != SURVEY_COPYING)
         return true;
-    survey_copy(survey, hosted, layout);
-    return survey_launch(survey,
-                         survey->only_validates ? 0 : survey_copy_words_and_holds(survey, hosted));
+    while (survey_copy_group(survey, survey->next_group++))
+        if (survey->is_sliced && slice_is_over())
+            return true;
+    survey_stop_copying(survey);
+    return survey_launch(survey);
 }
 
 struct survey *survey_new(struct user *user, bool only_validates, uint64_t capacity)

@@ -2,7 +2,10 @@
  *
  * In a large heap that has seen much churn, both mean a cache miss at every step, and would stall
  * the loop. So a survey works on a copy, which takes only a sequential pass to make, and a large
- * one does so on another thread. That thread touches nothing but its survey. */
+ * one does so on another thread. That thread touches nothing but its survey.
+ *
+ * Even the copy of a very large heap is made in slices. It shows the heap as it was at the start,
+ * because a record that is about to change is copied first. */
 #pragma once
 
 #include "daemon/model/hosted_heap.h"
@@ -17,6 +20,7 @@ struct survey {
     uint64_t capacity;
     enum {
         SURVEY_PREPARING,
+        SURVEY_COPYING,
         SURVEY_RUNNING,
         SURVEY_DONE
     } phase;
@@ -30,6 +34,12 @@ struct survey {
 
     /* The copy. */
     struct heap heap;
+    struct hosted_heap *hosted;
+    LIST_ENTRY(survey) of_heap; /* while it is copying */
+    bool is_sliced;
+    bool *copied; /* by group of records */
+    uint32_t next_group, word_count;
+    uint64_t entries;
     struct payer *payers; /* by owner_id */
     uint64_t *words;
     uint64_t leased_allocs, span_splits;

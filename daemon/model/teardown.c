@@ -99,6 +99,8 @@ static bool attachment_end(struct chore *chore)
     struct attachment *attachment = CONTAINER_OF(chore, struct attachment, chore);
 
     if (attachment->kept->phase == ATTACHMENT_CLOSING) {
+        if (attachment->client->survey && attachment->client->survey->phase == SURVEY_COPYING)
+            survey_drop(attachment->client);
         spaces_release(attachment);
         if (!reclaim_attachment(attachment))
             return false;

@@ -62,7 +62,7 @@ bool service_init(const struct config *config)
 {
     bool restored = false;
 
-    /* Surveys take turns on one thread, so that they cannot take every core. */
+    /* Surveys and large releases take turns on one thread, so that they cannot take every core. */
     setenv("UV_THREADPOOL_SIZE", "1", true);
     chores_init();
     decay_init();

@@ -11,9 +11,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <uv.h>
 
 enum {
-    STAT_BLOCK = 512
+    STAT_BLOCK = 512,
+    MAX_RELEASE_IN_LOOP = 32 << 20
 };
 
 static bool refuse_mapping(uint64_t size)
@@ -58,6 +60,47 @@ void sparse_free(void *memory, uint64_t size)
 {
     if (memory)
         munmap(memory, size);
+}
+
+struct release {
+    uv_work_t work;
+    void *memory;
+    uint64_t size;
+    int descriptor;
+};
+
+static void release_perform(uv_work_t *work)
+{
+    const struct release *release = (struct release *)work;
+
+    sparse_free(release->memory, release->size);
+    if (release->descriptor >= 0)
+        close(release->descriptor);
+}
+
+static void release_free(uv_work_t *work, int status)
+{
+    (void)status;
+    free(work);
+}
+
+/* The kernel needs a quarter of a second to free a gigabyte, so another thread waits for that. */
+static void release_soon(struct release now, uint64_t resident)
+{
+    struct release *later = resident > MAX_RELEASE_IN_LOOP ? malloc(sizeof(*later)) : NULL;
+
+    if (!later) {
+        release_perform(&now.work);
+        return;
+    }
+    *later = now;
+    uv_queue_work(uv_default_loop(), &later->work, release_perform, release_free);
+}
+
+void sparse_free_soon(void *memory, uint64_t size)
+{
+    release_soon((struct release){.memory = memory, .size = size, .descriptor = -1},
+                 memory ? size : 0);
 }
 
 static bool file_length(const struct kept_file *file, uint64_t *length)
@@ -164,9 +207,10 @@ void kept_file_destroy(struct kept_file *file)
         return;
     if (audit_unmap)
         audit_unmap(file);
-    sparse_free(file->base, file->size);
     store_forget(file->kind, file->key);
-    close(file->descriptor);
+    release_soon(
+        (struct release){.memory = file->base, .size = file->size, .descriptor = file->descriptor},
+        kept_file_resident(file));
     *file = (struct kept_file){0};
 }
 

@@ -41,6 +41,8 @@ void *sparse_new(uint64_t size);
 void *sparse_reserve(uint64_t size);
 bool sparse_open(void *memory, uint64_t size);
 void sparse_free(void *memory, uint64_t size);
+/* The same without stalling the loop, for memory that may be large and resident. */
+void sparse_free_soon(void *memory, uint64_t size);
 
 /* Test builds link tests/audit, which checks each commit against what really changed. */
 __attribute__((weak)) void audit_map(const struct kept_file *file);
