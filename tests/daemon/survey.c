@@ -6,8 +6,7 @@
 #include "heap/inspect.h"
 
 enum {
-    BATCHES = 700,
-    CHURNED = 64
+    BATCHES = 1500
 };
 
 static uint64_t refs[BATCHES][MAX_BATCH];
@@ -44,14 +43,14 @@ TEST(a_snapshot_that_is_copied_in_slices_shows_one_moment)
     Heapd__TakeSnapshot take = {.heap = wire_open(&reader, "large", 0), .capacity = UINT32_MAX};
     wire_put(&reader, BODY(SNAPSHOT), &take);
     wire_flush(&reader);
-    for (int i = 0; i < CHURNED; i++) {
+    while (!wire_poll(&reader)) {
         uint64_t *some = refs[rng_below(&rng, BATCHES)];
 
         wire_must(&writer, BODY(FREE_BATCH),
                   &(Heapd__FreeBatch){.heap = heap, .n_refs = MAX_BATCH, .refs = some});
         batch_allocate(&writer, heap, rng_between(&rng, 1, 100), some);
     }
-    ck_assert_int_eq(wire_await(&reader), HEAPD__ERROR__OK);
+    ck_assert_int_eq(reader.reply.body_case, HEAPD__REPLY__BODY_SNAPSHOT);
     ck_assert_uint_ge(reader.reply.snapshot->live_blocks, (BATCHES - 1) * MAX_BATCH);
     ck_assert_uint_eq(reader.reply.snapshot->live_blocks % MAX_BATCH, 1);
 
