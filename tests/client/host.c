@@ -117,9 +117,17 @@ TEST(a_forked_child_cannot_write_its_parents_guest_through_a_view)
     ck_assert_uint_eq(table[DATA / PAGE][0], 0);
 }
 
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+/* Without a handler, AddressSanitizer misses the unwinding, and finds its own stack poisoned. */
 static void *wait_for_ever(void *watch)
 {
+    pthread_cleanup_push(do_nothing, NULL);
     heapd_watch_wait(watch, FOR_EVER);
+    pthread_cleanup_pop(false);
     return NULL;
 }
 
