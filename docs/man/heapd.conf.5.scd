@@ -14,9 +14,10 @@ Each line is a *[section]* heading or *name = value*. A comment starts with *#*
 or *;*. Letter case, spacing, quotes, CRLF line ends and a byte-order mark make
 no difference. If a setting appears twice, the later one counts.
 
-A _size_ is a number of bytes, or has a unit that is a power of 1024: *64K*,
-*64M*, *64MiB*, *1.5G*, *2T*. A _quota_ is a size, or a share of RAM such as
-*25%*. A _time_ is *0*, or has one of the units *us*, *ms*, *s*, *min* and *h*.
+A _size_ has a unit that is a power of 1024: *64K*, *64M*, *64MiB*, *1.5G*, *2T*.
+A bare number is bytes, and is refused below 1048576 as a likely slip. A _quota_
+is a size, or a share of RAM such as *25%*. A _time_ is *0*, or has one of the
+units *us*, *ms*, *s*, *min* and *h*.
 
 *heapd --check-config* checks the file, and *systemctl reload heapd* applies it
 to live clients. A file with a bad line changes nothing. A lower quota takes no
@@ -26,6 +27,12 @@ memory away: the client is refused more until it is below the new one.
 
 *total-quota* = _quota_
 	For all users together. The default is 75%.
+
+*stored-descriptors* = _count_
+	Places in the descriptor store for all users together, but for root and the
+	daemon's own. A client, a space or a queue takes one, and a heap two. The
+	time that *systemctl daemon-reload* takes grows with the square of this. The
+	default is 1800, of which one user can have about 70%.
 
 *decay* = _time_
 	How long freed pages stay resident before they go back to the kernel. The
@@ -48,13 +55,14 @@ memory away: the client is refused more until it is below the new one.
 	For one client's heap blocks and guest pages together. The default is 64M.
 
 *max-client-quota* = _quota_
-	The most that a client may ask for when it connects. It is never below
-	*client-quota*, which is also its default. The daemon's own user may ask for
-	any quota.
+	The most that a client may ask for when it connects. The default is 1G. It is
+	never above *user-quota*, nor below *client-quota*. The daemon's own user may
+	ask for any quota.
 
 *user-quota* = _quota_
-	For all of a user's clients, orphans and ownerless spaces, and what the
-	daemon spends on them. The default is 25%.
+	For the memory that all of a user's clients, orphans and ownerless spaces
+	take, and what the daemon spends on them. The default is 25%. If a user's
+	clients have different groups, the most generous value applies to them all.
 
 # THE [user NAME] AND [group NAME] SECTIONS
 
@@ -65,7 +73,7 @@ a whole. There may be 256 users and groups.
 
 # THE [limits] SECTION
 
-Each limit is for one user.
+Each limit is for one user. Their share of *stored-descriptors* may be less.
 
 [[ *Setting*
 :[ *Default*
@@ -93,7 +101,7 @@ Each limit is for one user.
 
 ```
 [group games]
-max-client-quota = 512M
+max-client-quota = 4G
 
 [user alice]
 client-quota = 256M
