@@ -97,6 +97,32 @@ static uint32_t gap_slots(const struct block *gap, uint64_t base, uint64_t slot_
     return to > from ? (uint32_t)(to - from) : 0;
 }
 
+struct block *run_place_in(struct heap *heap, uint32_t chunk, owner_id owner, uint32_t slot_size,
+                           uint32_t least)
+{
+    uint64_t base = chunk_first_offset(chunk);
+    struct block *chosen = NULL;
+    uint32_t chosen_slot = 0;
+    uint32_t total = 0;
+
+    /* A chunk in which no block starts is all free, or all taken. */
+    for (struct block *block = heap_block(heap, heap->chunk_firsts[chunk]);
+         block && piece_chunk(block) == chunk && (total < least || !chosen);
+         block = heap_block(heap, block->after)) {
+        uint32_t first = 0;
+
+        if (block->state != BLOCK_FREE)
+            continue;
+        total += gap_slots(block, base, slot_size, HEAP_CHUNK, &first);
+        if (!chosen && gap_slots(block, base, slot_size, 1, &chosen_slot))
+            chosen = block;
+    }
+    if (!chosen || total < least)
+        return NULL;
+    chosen = bins_carve(heap, chosen, base + (uint64_t)chosen_slot * slot_size, slot_size);
+    return piece_add(heap, chosen, owner, slot_size);
+}
+
 uint32_t run_claim(struct heap *heap, const struct block *piece, uint32_t slots,
                    void (*claimed)(void *context, uint32_t first, uint32_t count), void *context)
 {
@@ -195,7 +221,7 @@ void piece_adopt(struct heap *heap, struct block *piece, uint32_t generation, ui
     piece->state = BLOCK_LIVE;
     piece->generation = generation;
     piece->requested = requested;
-    piece->flags = (uint8_t)flags;
+    heap_set_flags(heap, piece, flags);
     index_insert(heap, piece);
     block_trim(heap, piece);
     JOURNAL_SET(&heap->host.storage, totals->adopted, totals->adopted + 1);

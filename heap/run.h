@@ -35,6 +35,11 @@ static inline uint32_t piece_end_slot(const struct block *piece)
 /* Starts a run of up to `slots` in a chunk that is all free. NULL if there is none. */
 struct block *run_place(struct heap *heap, owner_id owner, uint32_t slot_size, uint32_t slots);
 
+/* Starts a run of one slot among the blocks of a chunk that has no run, if its holes have room for
+ * at least `least` slots. NULL otherwise. */
+struct block *run_place_in(struct heap *heap, uint32_t chunk, owner_id owner, uint32_t slot_size,
+                           uint32_t least);
+
 /* Adds up to `slots` to the run of a piece, from the free space in its chunk. Returns how many,
  * and tells `claimed` of each range of them. */
 uint32_t run_claim(struct heap *heap, const struct block *piece, uint32_t slots,

@@ -54,6 +54,10 @@ enum {
 #define WORD_QUEUED (UINT32_C(1) << 31 | WORD_SHARED)
 #define WORD_STATE_MASK (UINT64_C(1) << 31 | 7)
 
+/* In a common heap, the daemon starts a block's header with this when it may refuse to reallocate
+ * the block, so that a library which did not allocate it knows to ask. It is never cleared. */
+#define HEADER_GUARDED UINT64_C(0x6465647261756721)
+
 struct lease_thread {
     alignas(64) _Atomic uint32_t taking; /* a word's index, or 0 */
     int32_t allowance; /* allocations until the thread checks that the lease goes on */

@@ -1,6 +1,7 @@
 /* The life of threads' caches, and the depots between them. */
 #include "client/heap/cache.h"
 
+#include "client/heap/shelf.h"
 #include "util/clock.h"
 
 #include <stdlib.h>
@@ -9,10 +10,11 @@
 enum {
     STACK_MIN_ENTRIES = 16,
     /* What a thread may keep of each size class. */
-    CACHE_MAX_ENTRIES = 512,
+    CACHE_MAX_ENTRIES = 256,
     CACHE_MAX_BYTES = 256 << 10,
     /* All threads together keep no more of a class than this part of the quota that is left. */
     ROOM_SHARE = 64,
+    KNOWN_CACHES = 256,
     PROBE_MS = 100,
     MAX_ALLOWANCE = 256,
 };
@@ -23,6 +25,8 @@ _Thread_local struct recent_cache recent_caches[RECENT_CACHES] = {
 uint8_t request_classes[MAX_CLASS_REQUEST / HEAP_ALIGNMENT];
 
 static _Thread_local LIST_HEAD(, cache) thread_caches;
+/* A longer table behind the recent caches, for a thread that has used more heaps than they hold. */
+static _Thread_local struct recent_cache *known_caches;
 /* For both lists of every cache, since either its thread or its heap may end first. */
 static pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t thread_end;
@@ -179,6 +183,7 @@ static void cache_free(struct cache *cache)
     cache->heap->lease.cache_count--;
     for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
         free(cache->stacks[size_class].bottom);
+    free(cache->shelf);
     free(cache);
 }
 
@@ -190,11 +195,14 @@ static void on_thread_end(void *unused)
         next = LIST_NEXT(cache, of_thread);
         for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
             cache_shed(cache, size_class, 0);
+        shelf_clear(cache);
         cache_free(cache);
     }
     pthread_mutex_unlock(&caches_lock);
     for (unsigned i = 0; i < RECENT_CACHES; i++)
         recent_caches[i].key = NO_KEY;
+    free(known_caches);
+    known_caches = NULL;
 }
 
 void caches_discard(heapd_heap *heap)
@@ -286,12 +294,28 @@ static struct cache *cache_find_or_make(heapd_heap *heap)
     return cache;
 }
 
+static void cache_remember(const heapd_heap *heap, struct recent_cache found)
+{
+    if (!known_caches && recent_place(heap)->key != NO_KEY)
+        known_caches = calloc(KNOWN_CACHES, sizeof(*known_caches));
+    if (known_caches)
+        known_caches[found.key % KNOWN_CACHES] = found;
+    *recent_place(heap) = found;
+}
+
 struct cache *cache_seek(heapd_heap *heap)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t key = *heap->key;
-    if (heap->debug || heap->read_only)
+
+    if (known_caches && key && known_caches[key % KNOWN_CACHES].key == key) {
+        *recent_place(heap) = known_caches[key % KNOWN_CACHES];
+        return recent_place(heap)->cache;
+    }
+    if (heap->debug || heap->read_only || !key || heap->client->gone)
         return NULL;
+
+    KEEP_ERRNO;
     pthread_once(&once, caches_init);
     if (!can_cache || !lease_map(heap) || heap->lease.page->stopped)
         return NULL;
@@ -300,6 +324,6 @@ struct cache *cache_seek(heapd_heap *heap)
     struct cache *cache = cache_find_or_make(heap);
     pthread_mutex_unlock(&caches_lock);
     if (cache && !heap->client->gone)
-        *recent_place(heap) = (struct recent_cache){key, cache};
+        cache_remember(heap, (struct recent_cache){key, cache});
     return cache;
 }

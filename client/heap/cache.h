@@ -10,8 +10,10 @@ struct cache {
     uint32_t birth_state; /* of the slots that it takes */
 
     heapd_heap *heap;
-    uint64_t probed_ms; /* when it last made sure that the daemon is there */
-    int32_t allowance;  /* that it gave itself then */
+    struct shelf *shelf;    /* NULL until it has freed a large block of its own */
+    uint64_t grains_in_use; /* what it has allocated from spans, less what it has freed */
+    uint64_t probed_ms;     /* when it last made sure that the daemon is there */
+    int32_t allowance;      /* that it gave itself then */
     LIST_ENTRY(cache) of_heap, of_thread;
 };
 
@@ -79,7 +81,7 @@ struct slot {
 
 /* Whether the payload of a slot of one of this client's runs starts at the address. The slot may
  * have left the run, in which case its word is vacant or adopted. Any address is safe to pass. */
-static inline bool slot_find_in_run(const heapd_heap *heap, struct lease_page *page,
+ALWAYS_INLINE bool slot_find_in_run(const heapd_heap *heap, struct lease_page *page,
                                     const void *payload, struct slot *slot)
 {
     uint64_t position = (uintptr_t)payload - (uintptr_t)heap->base;
@@ -117,7 +119,7 @@ static inline bool slot_was_freed(const struct slot *slot)
 }
 
 /* The slot of a run or a span at any address. Its word is vacant or adopted if there is none. */
-static inline struct slot slot_find(const heapd_heap *heap, const void *payload)
+ALWAYS_INLINE struct slot slot_find(const heapd_heap *heap, const void *payload)
 {
     uint64_t position = (uintptr_t)payload - (uintptr_t)heap->base;
     struct slot slot;

@@ -11,6 +11,9 @@ enum {
     PROBES = 4, /* a bin's gaps differ in length and alignment, so a search tries a few */
 };
 
+/* A slot counts its generations up by one while it stays on a shelf, so new ones lie far apart. */
+#define GENERATION_STRIDE 0x85ebca6aU
+
 struct gap {
     uint32_t first, grains; /* `grains` is 0 for a spare */
     uint32_t previous, next;
@@ -110,23 +113,22 @@ static uint32_t gap_take_before(struct lease *lease, uint32_t first)
                                                                        : 0;
 }
 
-/* Joins grains that the caller has taken to the gaps on either side, and parks them. */
-static void grains_release(struct lease *lease, uint32_t first, uint32_t grains)
+void pool_release(struct lease *lease, uint32_t first, uint32_t grains)
 {
-    uint32_t before = gap_take_before(lease, first);
+    pthread_mutex_lock(&lease->pool.lock);
 
+    uint32_t before = gap_take_before(lease, first);
     gap_park(lease, first - before, before + grains + gap_take_after(lease, first + grains));
+    pthread_mutex_unlock(&lease->pool.lock);
 }
 
-void pool_add(struct lease *lease, uint32_t first, uint32_t grains, uint32_t generation)
+void pool_add(struct lease *lease, uint32_t first)
 {
-    uint64_t parked = word_make(generation, grains, WORD_PARKED);
+    uint64_t word = atomic_load_explicit(&lease->grains[first], memory_order_relaxed);
 
-    pthread_mutex_lock(&lease->pool.lock);
-    lease->pool.generation = generation;
-    if (atomic_compare_exchange_strong(&lease->grains[first], &parked, 0))
-        grains_release(lease, first, grains);
-    pthread_mutex_unlock(&lease->pool.lock);
+    if (word_state(word) == WORD_PARKED &&
+        atomic_compare_exchange_strong(&lease->grains[first], &word, 0))
+        pool_release(lease, first, word_requested(word));
 }
 
 /* The first bin from `bin` up that has a gap, or POOL_BINS. */
@@ -164,7 +166,7 @@ static uint32_t gap_find(const struct pool *pool, uint32_t grains, uint32_t step
 static uint32_t grains_take(struct lease *lease, const struct large_order *order)
 {
     uint32_t step = (uint32_t)max_u64(order->alignment / HEAP_GRAIN, 1);
-    uint32_t grains = grains_for_request(order->size);
+    uint32_t grains = order->grains;
     uint32_t headroom = order->is_growing ? grains / 2 : 0;
     uint32_t number;
 
@@ -184,32 +186,29 @@ static uint32_t grains_take(struct lease *lease, const struct large_order *order
     return 0;
 }
 
-void *pool_take(heapd_heap *heap, const struct large_order *order)
+uint32_t pool_take(struct lease *lease, const struct large_order *order)
 {
-    struct lease *lease = &heap->lease;
+    struct pool *pool = &lease->pool;
+    uint32_t lean_steps = atomic_load_explicit(&lease->lean_steps, memory_order_relaxed);
 
-    pthread_mutex_lock(&lease->pool.lock);
+    if (lean_steps)
+        atomic_store_explicit(&lease->lean_steps, lean_steps - 1, memory_order_relaxed);
+    pthread_mutex_lock(&pool->lock);
 
     uint32_t first = grains_take(lease, order);
     if (first) {
-        lease->pool.generation = generation_next(lease->pool.generation);
-        atomic_store_explicit(&lease->grains[first],
-                              word_make(lease->pool.generation, order->size, order->state),
-                              memory_order_release);
+        pool->generation = generation_next(pool->generation + GENERATION_STRIDE);
+        slot_begin(lease, first, pool->generation, order);
     }
-    pthread_mutex_unlock(&lease->pool.lock);
-    return first ? heap->payloads + grain_offset(first) : NULL;
+    pthread_mutex_unlock(&pool->lock);
+    return first;
 }
 
-bool pool_free(struct lease *lease, const struct slot *slot)
+void pool_seed(struct lease *lease, uint32_t generation)
 {
     pthread_mutex_lock(&lease->pool.lock);
-
-    bool freed = slot_change(slot, 0);
-    if (freed)
-        grains_release(lease, grain_of(slot->offset), word_grains(slot->word));
+    lease->pool.generation = generation;
     pthread_mutex_unlock(&lease->pool.lock);
-    return freed;
 }
 
 bool pool_resize(struct lease *lease, const struct slot *slot, size_t size,
@@ -221,7 +220,9 @@ bool pool_resize(struct lease *lease, const struct slot *slot, size_t size,
 
     pthread_mutex_lock(&lease->pool.lock);
 
-    uint32_t limit = end + gap_take_after(lease, end);
+    uint32_t limit = end + padding_take(lease, end);
+    limit += gap_take_after(lease, limit);
+
     bool resized = wanted_end <= limit && slot_resize(slot, size);
     if (resized)
         end = wanted_end;

@@ -237,28 +237,29 @@ static bool span_ask(heapd_heap *heap, Heapd__Lease *wanted)
     if (!span.grains)
         return false;
     protections_lift(heap, grain_offset(span.first_grain), (uint64_t)span.grains * HEAP_GRAIN);
-    pool_add(&heap->lease, span.first_grain, span.grains, span.generation);
+    pool_seed(&heap->lease, span.generation);
+    pool_add(&heap->lease, span.first_grain);
     return true;
 }
 
-void *lease_take_large(heapd_heap *heap, const struct large_order *order)
+uint32_t lease_take_grains(heapd_heap *heap, struct large_order *order)
 {
-    uint32_t grains = grains_for_request(order->size);
-    Heapd__Lease wanted = {.grains = grains,
-                           .spare_grains = order->is_growing ? grains / 2 : 0,
+    struct lease *lease = &heap->lease;
+    Heapd__Lease wanted = {.grains = order->grains,
+                           .spare_grains = order->is_growing ? order->grains / 2 : 0,
                            .alignment = (uint32_t)order->alignment};
-    void *block = pool_take(heap, order);
 
-    if (block)
-        return block;
-    pthread_mutex_lock(&heap->lease.asking);
-    if (!(block = pool_take(heap, order)) && span_ask(heap, &wanted))
-        block = pool_take(heap, order);
-    pthread_mutex_unlock(&heap->lease.asking);
-    if (!block && order->is_growing)
-        block = pool_take(
-            heap, &(struct large_order){order->size, order->alignment, order->state, false});
-    return block;
+    pthread_mutex_lock(&lease->asking);
+
+    uint32_t first = pool_take(lease, order);
+    if (!first && span_ask(heap, &wanted))
+        first = pool_take(lease, order);
+    if (!first && order->is_growing) {
+        order->is_growing = false;
+        first = pool_take(lease, order);
+    }
+    pthread_mutex_unlock(&lease->asking);
+    return first;
 }
 
 bool lease_extend_span(heapd_heap *heap, uint32_t first, uint32_t grains)

@@ -1,12 +1,12 @@
-/* The library's side of a heap's lease. proto/lease_page.h describes what it shares with the
- * daemon.
+/* The library's side of a lease. proto/lease_page.h describes what it shares with the daemon.
  *
  *   slot       a leased block, with a word in the lease's pages
  *   directory  for each chunk of the heap, how to get from an address to a word of its run
- *   entry      a note that a run's slot was parked; the word has the last say, as it may be
- * recalled cache      one thread's short stack of entries for each size class depot      the heap's
- * stack for a class, from which the caches are filled and relieved pool       the parked slots of
- * the spans, which serve all that is above the size classes
+ *   entry      a note that a run's slot was parked; the word decides, since it may be recalled
+ *   cache      one thread's short stack of entries for each size class
+ *   depot      the heap's stack for a class, from which the caches are filled and relieved
+ *   shelf      one thread's parked slots of spans, which serve all that is above the size classes
+ *   pool       the rest of the spans' parked slots, which are split and joined as needed
  *
  * Locks are taken in this order: `asking`, the pool's, the client's, a depot's or the queue's.
  */
@@ -18,6 +18,8 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+/* For what must leave its structs in registers. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 
 enum {
@@ -73,6 +75,7 @@ struct lease {
     _Atomic uint32_t cache_count;
     struct depot depots[SIZE_CLASSES];
     struct pool pool;
+    _Atomic uint32_t lean_steps; /* allocations from the pool until shelves are used again */
 
     pthread_mutex_t queue_lock;
     uint32_t queue_tail, queue_head;
@@ -81,6 +84,7 @@ struct lease {
 /* A request for a slot of a span. */
 struct large_order {
     size_t size, alignment;
+    uint32_t grains; /* to take, padding included */
     uint32_t state;  /* for its word */
     bool is_growing; /* so it should have free grains around it */
 };
@@ -90,7 +94,7 @@ void lease_unmap(heapd_heap *heap);
 /* Takes an entry from a class's depot, asking the daemon for more if need be. */
 bool lease_take_entry(heapd_heap *heap, unsigned size_class, struct entry *entry);
 /* As pool_take, but it asks the daemon for more if need be. */
-void *lease_take_large(heapd_heap *heap, const struct large_order *order);
+uint32_t lease_take_grains(heapd_heap *heap, struct large_order *order);
 /* Asks for grains that start at `first`, and adds them to the pool. */
 bool lease_extend_span(heapd_heap *heap, uint32_t first, uint32_t grains);
 /* For a free that found the lease's `awake` clear. Returns an error if the client has ended. */

@@ -1,6 +1,8 @@
 /* Allocating. Each call tries the lease, and falls back on a request. */
 #include "client/heap/malloc.h"
 
+#include "client/heap/shelf.h"
+
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -41,12 +43,8 @@ static void *cache_allocate(struct cache *cache, struct large_order *order)
 
     order->state = aligned > total || aligned > SIZE_CLASS_MAX ? state_loosen(cache->birth_state)
                                                                : cache->birth_state;
-    if (aligned > SIZE_CLASS_MAX) {
-        void *block = lease_take_large(cache->heap, order);
-
-        cache->thread->allocs += block != NULL;
-        return block;
-    }
+    if (aligned > SIZE_CLASS_MAX)
+        return large_allocate(cache, order);
     while (cache_pop(cache, size_class_of(aligned), &entry))
         if (entry_take(cache, entry, order->size, order->state))
             return entry_payload(cache->heap, entry);

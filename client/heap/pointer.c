@@ -2,9 +2,9 @@
  * word if the block is leased, and falls back on the daemon. */
 #include "client/heap/pointer.h"
 
-#include "client/heap/large.h"
 #include "client/heap/malloc.h"
 #include "client/heap/protection.h"
+#include "client/heap/shelf.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -31,10 +31,10 @@ static inline bool slot_set(const struct slot *slot, uint64_t word)
 
 /* The generation moves at each free. So refs to the slot's earlier lives are stale, and the daemon
  * can tell a run that is in use from one that has gone cold. False if the word has changed. */
-static inline bool slot_park(struct cache *cache, const struct slot *slot)
+ALWAYS_INLINE bool slot_park(struct cache *cache, const struct slot *slot)
 {
     if (slot->size_class == IN_SPAN)
-        return pool_free(&cache->heap->lease, slot);
+        return large_free(cache, grain_of(slot->offset), slot->word);
 
     struct stack *stack = &cache->stacks[slot->size_class];
     uint64_t parked = word_make(generation_next(word_generation(slot->word)),
@@ -63,26 +63,22 @@ struct found {
     struct slot slot;    /* if it is not in use, only the daemon can tell what the pointer is */
 };
 
-static inline int block_find(heapd_heap *heap, const void *block, bool to_write,
-                             struct found *found)
+/* Whether the pointer is to a leased block that this thread can work on without more ado. */
+ALWAYS_INLINE bool slot_is_at_hand(const heapd_heap *heap, const void *block, struct slot *slot)
 {
-    if (likely(heap && cache_is_recent(heap))) {
-        found->cache = recent_place(heap)->cache;
-        found->slot = slot_find(heap, block);
-        found->offset = found->slot.offset;
-        if (likely(slot_is_in_use(&found->slot)))
-            return 0;
-    }
+    if (!likely(heap && cache_is_recent(heap)))
+        return false;
+    *slot = slot_find(heap, block);
+    return likely(slot_is_in_use(slot));
+}
 
+static int block_find(heapd_heap *heap, const void *block, bool to_write, struct found *found)
+{
     int error = heap_check(heap, to_write);
+
     if (error || (error = block_offset_of(heap, block, &found->offset)))
         return error;
-    if (!cache_is_recent(heap)) {
-        KEEP_ERRNO;
-        found->cache = cache_seek(heap);
-    } else {
-        found->cache = recent_place(heap)->cache;
-    }
+    found->cache = cache_get(heap);
     found->slot = found->cache ? slot_find(heap, heap->payloads + found->offset) : (struct slot){0};
     if (slot_was_freed(&found->slot))
         return fail(HEAPD_E_DOUBLE_FREE, "the block at offset %" PRIu64 " has been freed already",
@@ -121,6 +117,15 @@ __attribute__((noinline)) static int free_slowly(heapd_heap *heap, void *block)
     return free_by_daemon(heap, &found);
 }
 
+__attribute__((noinline)) static int free_by_swap(heapd_heap *heap, void *block)
+{
+    struct slot slot;
+
+    if (slot_is_at_hand(heap, block, &slot) && likely(slot_park(recent_place(heap)->cache, &slot)))
+        return cache_note_free(recent_place(heap)->cache);
+    return free_slowly(heap, block);
+}
+
 static inline bool free_quickly(heapd_heap *heap, struct cache *cache, const void *block)
 {
     struct lease_page *page = cache->page;
@@ -151,7 +156,7 @@ int heapd_free(heapd_heap *heap, void *block)
     if (likely(heap && cache_is_recent(heap) &&
                free_quickly(heap, recent_place(heap)->cache, block)))
         return 0;
-    return free_slowly(heap, block);
+    return free_by_swap(heap, block);
 }
 
 /* Moves a block to a new one of `size` bytes, and copies `kept` of them. */
@@ -195,7 +200,7 @@ static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, 
 }
 
 /* A block that shrinks to half of its slot stays there, and lets the daemon take the rest. */
-static bool run_slot_resize(const struct slot *slot, size_t size)
+ALWAYS_INLINE bool run_slot_resize(const struct slot *slot, size_t size)
 {
     uint32_t slot_size = size_class_size((unsigned)slot->size_class);
     uint32_t state = word_state(slot->word);
@@ -207,6 +212,15 @@ static bool run_slot_resize(const struct slot *slot, size_t size)
     return slot_set(slot, word_make(word_generation(slot->word), size, state));
 }
 
+/* Changes the requested size of a block whose slot is right for that too. */
+ALWAYS_INLINE bool slot_refit(const struct slot *slot, size_t size)
+{
+    if (slot->size_class != IN_SPAN)
+        return run_slot_resize(slot, size);
+    return size <= LEASE_MAX_REQUEST && grains_for_request(size) == word_grains(slot->word) &&
+           slot_resize(slot, size);
+}
+
 static bool span_slot_resize(const struct cache *cache, const struct slot *slot, size_t size)
 {
     struct lease *lease = &cache->heap->lease;
@@ -214,8 +228,6 @@ static bool span_slot_resize(const struct cache *cache, const struct slot *slot,
 
     if (size > LEASE_MAX_REQUEST)
         return false;
-    if (grains_for_request(size) == word_grains(slot->word))
-        return slot_resize(slot, size);
     if (pool_resize(lease, slot, size, &lack)) {
         cache_note_free(cache);
         return true;
@@ -231,8 +243,8 @@ static void *slot_realloc(struct cache *cache, const struct slot *slot, void *bl
 {
     uint32_t old_size = word_requested(slot->word);
 
-    if (slot->size_class == IN_SPAN ? span_slot_resize(cache, slot, size)
-                                    : run_slot_resize(slot, size))
+    if (slot_refit(slot, size) ||
+        (slot->size_class == IN_SPAN && span_slot_resize(cache, slot, size)))
         return block;
     if (size < old_size || size > LEASE_MAX_REQUEST ||
         atomic_load_explicit(slot->place, memory_order_relaxed) != slot->word ||
@@ -243,16 +255,17 @@ static void *slot_realloc(struct cache *cache, const struct slot *slot, void *bl
 
 /* In a common heap, only the daemon knows the size of another writer's block. But copying as many
  * bytes as the new block has is right whatever that size is, and for a small block it is quicker
- * than asking. The daemon is asked if the block may be protected. */
+ * than asking. */
 static bool realloc_may_guess(heapd_heap *heap, const void *block, const struct found *found,
                               size_t size)
 {
     return size <= REQUEST_WORTH && free_may_wait(heap, found) &&
-           block == heap->payloads + found->offset && !protections_exist(heap) &&
-           heap_reaches(heap, heap_payload_position(heap, found->offset) + size);
+           block == heap->payloads + found->offset &&
+           heap_reaches(heap, heap_payload_position(heap, found->offset) + size) &&
+           *(const uint64_t *)(heap->base + found->offset) != HEADER_GUARDED;
 }
 
-void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
+__attribute__((noinline)) static void *realloc_slowly(heapd_heap *heap, void *block, size_t size)
 {
     struct found found;
 
@@ -273,11 +286,23 @@ void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
     return resized ? resized : realloc_by_request(heap, block, found.offset, size);
 }
 
+void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
+{
+    struct slot slot;
+
+    if (size > 0 && slot_is_at_hand(heap, block, &slot) && slot_refit(&slot, size))
+        return block;
+    return realloc_slowly(heap, block, size);
+}
+
 size_t heapd_block_size(heapd_heap *heap, const void *block)
 {
+    struct slot slot;
     struct found found;
     heapd_block result;
 
+    if (slot_is_at_hand(heap, block, &slot))
+        return word_requested(slot.word);
     if (block_find(heap, block, false, &found))
         return 0;
     if (slot_is_in_use(&found.slot))
@@ -293,24 +318,32 @@ static inline uint64_t slot_shared_word(const struct slot *slot, uint32_t state)
     return word_with_state(slot->word, state) + word_make(!word_generation(slot->word), 0, 0);
 }
 
+/* Returns the block's ref, or 0 if its word has changed. */
+ALWAYS_INLINE heapd_ref slot_share(const struct slot *slot)
+{
+    uint64_t shared = slot_shared_word(slot, WORD_SHARED);
+
+    return slot_set(slot, shared) ? ref_make(slot->offset, word_generation(shared)) : 0;
+}
+
 heapd_ref heapd_share(heapd_heap *heap, void *block)
 {
+    struct slot slot;
     struct found found;
     heapd_block result;
+    heapd_ref ref = slot_is_at_hand(heap, block, &slot) ? slot_share(&slot) : 0;
 
-    if (block_find(heap, block, true, &found))
-        return 0;
-
-    uint64_t shared = slot_shared_word(&found.slot, WORD_SHARED);
-    if (slot_is_in_use(&found.slot) && slot_set(&found.slot, shared))
-        return ref_make(found.offset, word_generation(shared));
+    if (ref || block_find(heap, block, true, &found))
+        return ref;
+    if (slot_is_in_use(&found.slot) && (ref = slot_share(&found.slot)))
+        return ref;
 
     Heapd__Target target = target_at(heap, found.offset);
     return block_call(heap, REQUEST(SHARE), &target, &result) ? 0 : result.ref;
 }
 
 /* Parks the slot that a ref names, if it is this client's and in the state. */
-static inline bool ref_park(struct cache *cache, heapd_ref ref, uint32_t state)
+ALWAYS_INLINE bool ref_park(struct cache *cache, heapd_ref ref, uint32_t state)
 {
     struct slot slot = slot_find(cache->heap, cache->heap->payloads + ref_offset(ref));
 

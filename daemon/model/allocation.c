@@ -10,7 +10,9 @@
 enum {
     MAX_MOVE = 32 << 20,      /* copying more in the loop would stall the other clients */
     CLEAR_AT_ONCE = 32 << 10, /* the allocator zeroes a smaller block itself */
+    MIN_GROWTHS = 64,
     CLEAR_STEP = 4 << 20,
+    COPY_FOR_A_REQUEST = 64 << 10, /* copying this much takes about as long */
 };
 
 /* Makes a range of a new block read as zero, or else pauses the effort and cancels the block. The
@@ -147,6 +149,22 @@ static struct block *block_move(struct attachment *attachment, struct block *blo
     return block ? moved : NULL;
 }
 
+/* A block that keeps growing by request is better off in its client's lease, once the requests have
+ * cost as much as a move would. */
+static bool block_should_move(const struct attachment *attachment, const struct block *block,
+                              uint64_t size)
+{
+    struct lease *lease = attachment->lease;
+
+    if (!lease || size <= block->requested || size > LEASE_MAX_REQUEST)
+        return false;
+    lease->grown.times = lease->grown.ref == block_ref(block) ? lease->grown.times + 1 : 0;
+    lease->grown.ref = block_ref(block);
+    return lease->grown.times > MIN_GROWTHS + size / COPY_FOR_A_REQUEST &&
+           quota_room(attachment->client) > 2 * size &&
+           heap_largest_gap(lease_heap(lease)) > 2 * size;
+}
+
 struct block *block_reallocate(struct attachment *attachment, struct block *block, uint64_t size,
                                bool in_place)
 {
@@ -160,11 +178,23 @@ struct block *block_reallocate(struct attachment *attachment, struct block *bloc
         quota_make_room(attachment->client, size_for_request(size, true) - block_size(block));
         block = effort_is_paused() ? NULL : target_find_to_resize(attachment, target);
     }
+    if (!block)
+        return NULL;
+
     /* A shared block stays shared when it moves, which a client could not do in one step. */
-    if (!block || block_resize(attachment, block, size) ||
-        (in_place && !(block->flags & BLOCK_SHARED)))
+    bool client_moves =
+        in_place && (!(block->flags & BLOCK_SHARED) || attachment->hosted->kept->common);
+    if ((client_moves && block_should_move(attachment, block, size)) ||
+        block_resize(attachment, block, size) || client_moves)
         return block;
     return block_move(attachment, block, size);
+}
+
+void block_mark_guarded(const struct hosted_heap *hosted, const struct block *block)
+{
+    /* A debug heap's headers are in use, and it has no leases. */
+    if (hosted->kept->common && !hosted->heap.header->debug)
+        *(uint64_t *)(hosted->contents.base + block_offset(block)) = HEADER_GUARDED;
 }
 
 struct block *block_hold(struct attachment *attachment, struct block *block)

@@ -8,6 +8,10 @@
 enum {
     ROOM_SHARE = 8,
     SPARE_SHARE = 2, /* the same for a span, which serves any large size */
+    /* Holes are searched for when they are this part of a heap. A run is started among them if they
+     * are the same part of its chunk. */
+    HOLE_SHARE = 8,
+    CHUNKS_SEARCHED = 64,
     MAX_RUNS_TRIED = 4 * LEASE_MAX_RUNS_GRANTED
 };
 
@@ -68,6 +72,35 @@ static void grant_refill(struct grant *grant)
         if (grant->affordable > 0)
             run_forget_room(run);
         run = next;
+    }
+}
+
+/* The blocks of a run that has ended, such as those that a client left in a common heap, turn into
+ * holes as they are freed. Without this, only requests could use them again. */
+static void grant_among_blocks(struct grant *grant)
+{
+    struct lease *lease = grant->lease;
+    const struct hosted_heap *hosted = lease->attachment->hosted;
+    uint32_t chunks = (uint32_t)(grant->heap->header->committed / HEAP_CHUNK) - 1;
+
+    for (uint32_t left = (uint32_t)min_u64(chunks, CHUNKS_SEARCHED);
+         left > 0 && grant_is_short(grant) && grant->affordable > 0; left--) {
+        uint32_t chunk = lease->searched_chunk = lease->searched_chunk % chunks + 1;
+        struct run *run = hosted->runs_by_chunk[chunk] ? NULL : run_new(lease, grant->slot_size);
+        const struct block *piece =
+            run ? run_place_in(grant->heap, chunk, attachment_id(lease->attachment),
+                               grant->slot_size, run_capacity(grant->slot_size) / HOLE_SHARE)
+                : NULL;
+
+        if (!piece)
+            continue;
+        run_activate(run, chunk);
+        run_clear_words(run, piece_first_slot(piece), 1);
+
+        uint32_t slots =
+            1 + run_claim(grant->heap, piece, (uint32_t)min_u64(grant->affordable - 1, HEAP_CHUNK),
+                          run_clear_words, run);
+        grant_add(grant, run, slots, slots);
     }
 }
 
@@ -169,7 +202,14 @@ bool lease_grant_runs(struct lease *lease, uint32_t slot_size, uint32_t count, H
                            .wanted = count,
                            .affordable = slots_affordable(lease->attachment->client, slot_size)};
     grant_refill(&grant);
+
+    bool has_holes = grant.heap->free_bytes - grant.heap->free_page_bytes >
+                     grant.heap->header->committed / HOLE_SHARE;
+    if (has_holes)
+        grant_among_blocks(&grant);
     grant_new_runs(&grant);
+    if (!grant.count && !has_holes)
+        grant_among_blocks(&grant);
     if (!grant.count && effort_is_paused())
         return false;
     grant.generation = heap_next_generation(grant.heap);

@@ -84,9 +84,10 @@ struct block *slot_adopt(const struct slot *slot, struct block *piece)
     /* An unshared slot's generation may be that of a ref to its earlier life. */
     uint32_t generation =
         slot->flags & BLOCK_SHARED ? word_generation(slot->word) : heap_next_generation(heap);
+    bool ends_piece = block_size(piece) == slot->size;
     struct block *block = piece_cut(heap, piece, slot->offset, slot->size);
     piece_adopt(heap, block, generation, slot->requested, slot->flags);
-    if (slot->run && !run_first_piece(heap, slot->run->kept->chunk))
+    if (slot->run && ends_piece && !run_first_piece(heap, slot->run->kept->chunk))
         run_settle(slot->run);
     return block;
 }
