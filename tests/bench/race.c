@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/bench/bench.h"
+#include "tests/bench/allocator.h"
 #include "tests/bench/workload.h"
 
 enum {
@@ -38,6 +38,7 @@ static const struct event {
     {{"large, log-uniform", REPLACE, 100, KIB(16), MIB(1), true}, {2, 2, 2, 0}},
     /* A hundred of these would now and then pass a client's 64 MiB. */
     {{"large, uniform", REPLACE, 90, KIB(16), MIB(1), false}, {2, 2, 2, 0}},
+    {{"large, 80% of the quota", REPLACE, 200, KIB(16), KIB(508), false}, {2, 2, 2, 0}},
     {{"handoff", HANDOFF, 2 * PARCEL *PARCELS, 64, 64, false}, {0, 3, 3, 0}},
 };
 
@@ -49,6 +50,7 @@ struct team {
     struct boost_segment *segment;
     size_t segment_size;
     pid_t processes[MAX_WORKERS];
+    size_t start_bytes[MAX_WORKERS]; /* resident before each had any blocks */
     sem_t done;
     _Alignas(64) atomic_bool stop;
     struct seat {
@@ -95,6 +97,7 @@ static _Noreturn void process_serve(struct team *team, unsigned process)
     if (team->allocator == BOOST)
         MUST(madvise(boost_segment_base(team->segment), team->segment_size, MADV_POPULATE_WRITE) ==
              0);
+    team->start_bytes[process] = process_memory(getpid(), "VmRSS");
     for (unsigned index = process * threads; index < (process + 1) * threads; index++) {
         pthread_t thread;
 
@@ -146,7 +149,7 @@ static size_t segment_size(const struct workload *workload, const struct formati
 static struct team *team_new(const struct workload *workload, const struct formation *formation,
                              enum allocator allocator)
 {
-    struct team *team = measure_shared(sizeof *team);
+    struct team *team = process_shared_memory(sizeof *team);
 
     team->workload = workload;
     team->formation = formation;
@@ -175,6 +178,16 @@ static struct team *team_new(const struct workload *workload, const struct forma
     return team;
 }
 
+/* Boost's segment is resident from the start. */
+static double team_peak_bytes(const struct team *team)
+{
+    size_t bytes = team->segment_size;
+
+    for (unsigned i = 0; i < team->formation->processes; i++)
+        bytes += room_under(process_memory(team->processes[i], "VmHWM"), team->start_bytes[i]);
+    return (double)bytes;
+}
+
 static void team_free(struct team *team)
 {
     for (unsigned i = 0; i < team->formation->processes; i++)
@@ -185,7 +198,7 @@ static void team_free(struct team *team)
 
 /* Fills `medians` for the first `count` allocators. The first round only warms up. */
 static void heat_run(const struct workload *workload, const struct formation *formation,
-                     enum allocator count, double medians[ALLOCATORS])
+                     enum allocator count, struct outcome medians[ALLOCATORS])
 {
     struct team *teams[ALLOCATORS] = {0};
     double samples[ALLOCATORS][1 + ROUNDS];
@@ -197,7 +210,8 @@ static void heat_run(const struct workload *workload, const struct formation *fo
         for (enum allocator i = 0; i < count; i++)
             samples[i][round] = team_round(teams[i]);
     for (enum allocator i = 0; i < count; i++) {
-        medians[i] = measure_median(samples[i] + 1, ROUNDS);
+        medians[i] =
+            (struct outcome){measure_median(samples[i] + 1, ROUNDS), team_peak_bytes(teams[i])};
         team_free(teams[i]);
     }
     test_daemon_free(daemon);
@@ -214,13 +228,14 @@ static void event_run(const struct event *event)
         /* mimalloc's blocks cannot leave their process. */
         bool with_mimalloc = !handoff || formation->processes == 1;
         bool judged_by_mimalloc = i == 0 && workload->max_size < MIB(1);
-        double medians[ALLOCATORS];
+        struct outcome medians[ALLOCATORS];
 
         heat_run(workload, formation, with_mimalloc ? ALLOCATORS : MIMALLOC, medians);
-        report_ratio(work, TIME(medians[HEAPD]), "Boost.Interprocess", TIME(medians[BOOST]),
-                     AT_LEAST(event->targets[i]));
+        report_ratio(work, outcome_figure(medians[HEAPD]), "Boost.Interprocess",
+                     outcome_figure(medians[BOOST]), AT_LEAST(event->targets[i]));
         if (with_mimalloc)
-            report_ratio(work, TIME(medians[HEAPD]), "mimalloc, private", TIME(medians[MIMALLOC]),
+            report_ratio(work, outcome_figure(medians[HEAPD]), "mimalloc, private",
+                         outcome_figure(medians[MIMALLOC]),
                          judged_by_mimalloc ? AT_MOST(2.5) : FOR_SCALE);
     }
 }

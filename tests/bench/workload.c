@@ -2,11 +2,10 @@
  * allocator is reached by one call. Each block is written when allocated and read when freed. */
 #include "tests/bench/workload.h"
 
-#include <dlfcn.h>
 #include <sched.h>
 #include <stdlib.h>
 
-#include "tests/bench/measure.h"
+#include "tests/bench/allocator.h"
 
 #define SPECIALISED static inline __attribute__((always_inline))
 
@@ -20,13 +19,8 @@ static void (*mi_free)(void *block);
 
 void workload_load_mimalloc(void)
 {
-    void *library = dlopen(MIMALLOC_PATH, RTLD_NOW | RTLD_LOCAL);
-
-    MUST(library);
-    mi_malloc = dlsym(library, "mi_malloc");
-    mi_free = dlsym(library, "mi_free");
-    MUST(mi_malloc && mi_free);
-    MUST(dlsym(RTLD_DEFAULT, "malloc") != dlsym(library, "malloc"));
+    mi_malloc = mimalloc_calls()->allocate;
+    mi_free = mimalloc_calls()->release;
 }
 
 SPECIALISED void *block_new(struct worker *worker, enum allocator allocator, size_t size)

@@ -55,7 +55,7 @@ struct worker {
     uint32_t sizes[SIZES];
 };
 
-/* Loads mimalloc beside the C library's malloc, not in its place. */
+/* Call it before any worker uses mimalloc. */
 void workload_load_mimalloc(void);
 
 /* Draws the sizes, and brings the live blocks to a steady state. */
