@@ -25,6 +25,8 @@ extern "C" {
 
 typedef struct heapd_client heapd_client;
 typedef struct heapd_heap heapd_heap;
+typedef struct heapd_queue heapd_queue;
+typedef struct heapd_subscriber heapd_subscriber;
 typedef struct heapd_space heapd_space;
 typedef struct heapd_watch heapd_watch;
 
@@ -67,11 +69,13 @@ enum {
     HEAPD_E_FORKED = -28,      /* the connection belongs to the parent process */
     HEAPD_E_PROTOCOL = -29,    /* a malformed message */
     HEAPD_E_VERSION = -30,     /* a protocol, kept state or file of another version */
-    HEAPD_E_ENDED = -31,       /* the heap or the space has ended */
+    HEAPD_E_ENDED = -31,       /* the heap, space, queue or subscriber has ended */
     HEAPD_E_FAULT = -32,       /* guest memory is unmapped, or forbids the access */
     HEAPD_E_TIMEOUT = -33,     /* the wait ran out */
     HEAPD_E_MISMATCH = -34,    /* guest memory or a name did not hold what was expected */
     HEAPD_E_FORMAT = -35,      /* a damaged or inconsistent file */
+    HEAPD_E_QUEUE_FULL = -36,  /* the queue has no room, and its sends do not wait */
+    HEAPD_E_QUEUED = -37,      /* a queue owns the block */
 };
 
 /* This thread's latest failure. As with errno, it means something only right after one. */
@@ -224,6 +228,77 @@ int heapd_watch_fd(const heapd_watch *watch);
 int heapd_watch_wait(heapd_watch *watch, int timeout_ms);
 void heapd_watch_close(heapd_watch *watch);
 
+/* ---- Queues; docs/queues.md has the rules ---- */
+
+/* What a send does when the slowest subscriber is a whole queue behind. */
+enum {
+    HEAPD_QUEUE_WAIT = 1, /* it waits for room, up to its timeout */
+    HEAPD_QUEUE_FAIL = 2, /* HEAPD_E_QUEUE_FULL at once */
+    HEAPD_QUEUE_DROP = 3, /* those who have not yet received the oldest message miss it */
+};
+
+typedef struct heapd_queue_options {
+    size_t struct_size;
+    uint32_t capacity;  /* messages: 256 by default, 65,536 at most */
+    uint32_t when_full; /* HEAPD_QUEUE_WAIT by default */
+} heapd_queue_options;
+
+/* Opens a queue of the heap, and makes it if need be, unless the heap is read-only. HEAPD_E_EXISTS
+ * if an option that is not zero differs from the queue's. Closing a heap closes its queues. */
+int heapd_queue_open(heapd_heap *heap, const char *name, const heapd_queue_options *options,
+                     heapd_queue **queue);
+/* Closes the handle, and the subscribers that were made from it. NULL is fine. */
+void heapd_queue_close(heapd_queue *queue);
+/* Removes a queue with its subscribers and messages. Calls on it then give HEAPD_E_ENDED. */
+int heapd_queue_remove(heapd_heap *heap, const char *name);
+/* Gives a block of the queue's heap to the queue, which frees it when every subscriber has
+ * acknowledged it. After a failure the block is still the caller's. Timeouts are as for
+ * heapd_watch_wait. */
+int heapd_send(heapd_queue *queue, void *block, int timeout_ms);
+
+/* Subscribes from the next message on. A NULL name makes a subscriber that ends when it is closed,
+ * or with its client. A named one stays, and whoever subscribes under its name later goes on from
+ * its first unacknowledged message. HEAPD_E_BUSY while the name is in use. */
+int heapd_subscribe(heapd_queue *queue, const char *name, heapd_subscriber **subscriber);
+/* Gives the next message, which stays valid until heapd_ack. HEAPD_E_TIMEOUT if there is none; with
+ * a timeout of 0 that is cheap enough to spin on. `size` may be NULL. */
+int heapd_receive(heapd_subscriber *subscriber, int timeout_ms, const void **block, size_t *size);
+/* Acknowledges all that the subscriber has received. */
+int heapd_ack(heapd_subscriber *subscriber);
+/* A descriptor for poll or epoll, which is readable while heapd_receive may have a message or an
+ * error to give. It is the subscriber's: do not read or close it. */
+int heapd_subscriber_fd(heapd_subscriber *subscriber);
+/* How many messages the subscriber has missed because the queue dropped them. */
+uint64_t heapd_subscriber_dropped(heapd_subscriber *subscriber);
+/* NULL is fine. */
+void heapd_subscriber_close(heapd_subscriber *subscriber);
+/* Removes a subscriber of a queue, by its name or, if that is NULL, by its id in the listing. If it
+ * is in use, its calls give HEAPD_E_ENDED and the messages that it has received are not kept. */
+int heapd_subscriber_remove(heapd_heap *heap, const char *queue, const char *name, uint32_t id);
+
+typedef struct heapd_subscriber_info {
+    char name[HEAPD_NAME_SIZE]; /* empty if it has none */
+    uint32_t id;
+    uint32_t client, pid; /* that uses it now, or 0; only of clients that the caller may see */
+    bool is_present;      /* some client uses it now */
+    uint64_t behind;      /* messages in the queue that it has not acknowledged */
+    uint64_t dropped;
+} heapd_subscriber_info;
+
+typedef struct heapd_queue_info {
+    char heap[HEAPD_NAME_SIZE], name[HEAPD_NAME_SIZE];
+    uint32_t uid; /* the heap's owner */
+    uint32_t capacity, when_full;
+    uint64_t sent;
+    uint64_t depth;   /* messages that the slowest subscriber has not acknowledged */
+    uint64_t dropped; /* a message counts once for each subscriber that missed it */
+    heapd_subscriber_info *subscribers; /* the slowest first */
+    size_t subscriber_count;
+} heapd_queue_info;
+
+/* The queues of every heap that the caller may see. The caller frees `*queues` with free(). */
+int heapd_list_queues(heapd_client *client, heapd_queue_info **queues, size_t *count);
+
 /* ---- Blocks by ref: each call is one request, and never uses a lease ---- */
 
 typedef struct heapd_block {
@@ -273,6 +348,7 @@ enum {
     HEAPD_BLOCK_ORPHAN = 1 << 3,    /* its creator has ended, and no name owns it */
     HEAPD_BLOCK_DAMAGED = 1 << 4,   /* its magic or guard bytes were overwritten */
     HEAPD_BLOCK_READ_ONLY = 1 << 5, /* by heapd_protect */
+    HEAPD_BLOCK_QUEUED = 1 << 6,    /* a queue owns it */
 };
 
 typedef struct heapd_snapshot_block {

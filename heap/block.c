@@ -89,6 +89,12 @@ void block_absorb_next(struct heap *heap, struct block *block)
     spares_push(heap, next);
 }
 
+static struct account *queued_account(const struct heap *heap, const struct block *block)
+{
+    return block->owner && block->flags & BLOCK_QUEUED ? &heap->host.owners[block->owner].queued
+                                                       : NULL;
+}
+
 void block_own(struct heap *heap, struct block *block)
 {
     struct heap_owner *owner = &heap->host.owners[block->owner];
@@ -98,6 +104,7 @@ void block_own(struct heap *heap, struct block *block)
     list_push(heap, &owner->first, block);
     account_charge(&owner->account, block_size(block), block_count(block));
     account_charge(heap->host.usage, block_size(block), 0);
+    account_charge(queued_account(heap, block), block_size(block), 1);
 }
 
 void block_disown(struct heap *heap, struct block *block)
@@ -109,12 +116,15 @@ void block_disown(struct heap *heap, struct block *block)
     list_remove(heap, &owner->first, block);
     account_refund(&owner->account, block_size(block), block_count(block));
     account_refund(heap->host.usage, block_size(block), 0);
+    account_refund(queued_account(heap, block), block_size(block), 1);
 }
 
 void heap_set_flags(struct heap *heap, struct block *block, unsigned flags)
 {
     block_save(heap, block);
+    account_refund(queued_account(heap, block), block_size(block), 1);
     block->flags = (uint8_t)flags;
+    account_charge(queued_account(heap, block), block_size(block), 1);
 }
 
 void heap_set_owner(struct heap *heap, struct block *block, owner_id owner)

@@ -74,6 +74,7 @@ struct block {
 
 struct heap_owner {
     struct account account;
+    struct account queued; /* the part that is marked BLOCK_QUEUED */
     block_id first;
 };
 

@@ -14,9 +14,11 @@ struct attachment {
     struct account held, published; /* only for listings */
     LIST_HEAD(hold_list, hold) holds;
     struct hold_list offers; /* the rows that have nothing but offers left */
+    LIST_HEAD(, sender) senders;
+    LIST_HEAD(, subscriber) subscribers;
     LIST_ENTRY(attachment) of_client, of_heap;
     block_id reclaim_cursor;
-    struct chore chore;
+    struct chore chore, leaving_queues;
     struct {
         struct charge record, opening, fragments;
     } charges;
@@ -41,6 +43,16 @@ static inline owner_id attachment_id(const struct attachment *attachment)
 static inline struct heap_owner *attachment_owner(const struct attachment *attachment)
 {
     return &attachment_owners[attachment_id(attachment)];
+}
+
+/* The blocks that are orphans once its client has ended: those that no name or queue owns. */
+static inline struct account attachment_unowned(const struct attachment *attachment)
+{
+    const struct heap_owner *owner = attachment_owner(attachment);
+
+    return (struct account){
+        .bytes = owner->account.bytes - attachment->published.bytes - owner->queued.bytes,
+        .blocks = owner->account.blocks - attachment->published.blocks - owner->queued.blocks};
 }
 
 /* NULL for a block that is nobody's. */

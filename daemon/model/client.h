@@ -23,8 +23,10 @@ struct client {
     LIST_ENTRY(client) of_user; /* while it lives */
     LIST_HEAD(, watch) watches;
     LIST_HEAD(, lease) leases;
-    uint64_t effort;       /* when that of its postponed request began, or 0 */
-    struct survey *survey; /* that it waits for, or has yet to fetch */
+    uint64_t effort;        /* when that of its postponed request began, or 0 */
+    struct watch *sleeper;  /* the watch that its request is asleep on, or NULL */
+    uint64_t wait_deadline; /* of that request */
+    struct survey *survey;  /* that it waits for, or has yet to fetch */
     struct scrub {
         bool has_trimmed;
         uint64_t offset;

@@ -4,6 +4,7 @@
 #include "daemon/model/hooks.h"
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/model/lease/recall.h"
+#include "daemon/model/queue/upkeep.h"
 
 #include <uv.h>
 
@@ -87,6 +88,7 @@ static void on_tick(uv_timer_t *handle)
     table_for_each (hosted, &hosted_heaps) {
         if (!hosted->decays_due)
             continue;
+        queues_decay(hosted);
         heap_drain_buckets(&hosted->heap, false);
         state_commit();
         chore_queue(&hosted->decay, hosted_heap_decay);

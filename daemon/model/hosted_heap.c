@@ -234,7 +234,8 @@ bool hosted_heap_is_due(const struct hosted_heap *hosted)
     if (hosted->openers.blocks > 0 || hosted->kept->lifetime == LIFETIME_PERSISTENT)
         return false;
     return hosted->kept->lifetime != LIFETIME_WHILE_USED ||
-           (!hosted->heap.live_blocks && LIST_EMPTY(&hosted->spaces));
+           (!hosted->heap.live_blocks && LIST_EMPTY(&hosted->spaces) &&
+            !hosted->subscribers.blocks);
 }
 
 void hosted_heap_settle(struct hosted_heap *hosted)

@@ -11,14 +11,16 @@ struct hosted_heap {
     struct user *payer; /* the owner, or once it is destroyed a user who keeps it open */
     struct heap heap;
     struct kept_file contents, records;
-    uint64_t length;        /* that the file of contents is known to have */
-    struct account usage;   /* all its owners' blocks and its guests' pages, for their peak */
-    struct account openers; /* counts the attachments that are open, or being closed */
+    uint64_t length;            /* that the file of contents is known to have */
+    struct account usage;       /* all its owners' blocks and its guests' pages, for their peak */
+    struct account openers;     /* counts the attachments that are open, or being closed */
+    struct account subscribers; /* counts those of its queues */
     struct account unowned_guests; /* guest pages that users pay for, and no attachment */
     LIST_HEAD(, attachment) attachments, closed_attachments;
     LIST_HEAD(, name) names;
     LIST_HEAD(, space) spaces;
     LIST_HEAD(, survey) surveys; /* that are copying it */
+    LIST_HEAD(, queue) queues;
     struct watch_list watches;
     void *names_by_text;
     uint32_t *runs_by_chunk;

@@ -36,6 +36,10 @@ static const struct kind {
     [USER_WATCHES] = {"watches", LIMIT(connections), NO_TABLE, 0, 1},
     [USER_LEASES] = {"leases", LIMIT(connections), NO_TABLE, 0, 1},
     [USER_RUNS] = {"runs in leases", 0, TABLE_RUNS, 0, 0},
+    [USER_QUEUES] = {"queues", 0, TABLE_QUEUES, 1, 1},
+    [USER_SENDERS] = {"queues open for sending", 0, TABLE_SENDERS, 0, 0},
+    [USER_SUBSCRIBERS] = {"subscribers", 0, TABLE_SUBSCRIBERS, 0, 0},
+    [USER_PLACES] = {"read-only subscribers", 0, NO_TABLE, 1, 1},
 };
 
 bool leases_are_off;

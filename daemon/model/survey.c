@@ -35,7 +35,7 @@ static void describe(void *context, const struct block *block, struct heap_block
     if (block->state == BLOCK_LIVE) {
         info->holders = (uint16_t)min_u64(block->first_hold, UINT16_MAX);
         if (payer->has_orphans &&
-            (block->flags & (BLOCK_SHARED | BLOCK_PUBLISHED | BLOCK_FREED)) == BLOCK_SHARED)
+            (block->flags & (BLOCK_FLAGS & ~BLOCK_READ_ONLY)) == BLOCK_SHARED)
             info->flags |= BLOCK_ORPHAN;
     } else {
         piece_describe(block, survey->words + block->first_hold, info->offset, info);

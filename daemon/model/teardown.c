@@ -8,6 +8,7 @@
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/model/lease/recall.h"
 #include "daemon/model/name.h"
+#include "daemon/model/queue/upkeep.h"
 #include "daemon/model/space/space.h"
 #include "daemon/model/survey.h"
 #include "util/size.h"
@@ -51,8 +52,10 @@ void client_depart(struct client *client)
 {
     struct attachment *attachment;
 
-    LIST_FOREACH (attachment, &client->attachments, of_client)
+    LIST_FOREACH (attachment, &client->attachments, of_client) {
         spaces_release(attachment);
+        queues_release_soon(attachment);
+    }
 }
 
 /* The block at the cursor may be freed or moved between slices. Then the walk starts again. */
@@ -102,7 +105,7 @@ static bool attachment_end(struct chore *chore)
         if (attachment->client->survey && attachment->client->survey->phase == SURVEY_COPYING)
             survey_drop(attachment->client);
         spaces_release(attachment);
-        if (!reclaim_attachment(attachment))
+        if (!queues_release(attachment) || !reclaim_attachment(attachment))
             return false;
         attachment_finish_closing(attachment);
         hosted_heap_weigh(attachment->hosted, attachment->client->user);
@@ -152,6 +155,7 @@ static void hosted_heap_bill_keeper(struct hosted_heap *hosted)
     }
     LIST_FOREACH (name, &hosted->names, link)
         user_add(keeper, USER_NAMES, &name->charges.record, COST_RECORD);
+    queues_bill(hosted, keeper);
     LIST_FOREACH (space, &hosted->spaces, of_heap) {
         if (!space_owner(space))
             space->user = keeper;
@@ -184,7 +188,8 @@ static bool hosted_heap_end(struct chore *chore)
     state_commit();
     /* Closing a file with gigabytes in it would stall the loop, so it is emptied in slices first.
      */
-    if (!offers_end_in(hosted) || !hosted_heap_discard_from(hosted, 0))
+    if (!offers_end_in(hosted) || !queues_remove_all(hosted) ||
+        !hosted_heap_discard_from(hosted, 0))
         return false;
     while (hosted_heap_remove_any(hosted)) {
         state_commit();
@@ -202,6 +207,9 @@ static void sweep_attachment(struct attachment *attachment, Heapd__Swept *swept)
 {
     struct hosted_heap *hosted = attachment->hosted;
 
+    /* A damaged queue may lose track of messages, which can be swept once the queues have gone. */
+    unsigned owned = BLOCK_PUBLISHED | (LIST_EMPTY(&hosted->queues) ? 0 : BLOCK_QUEUED);
+
     for (uint64_t freed = 0; !swept->more && offers_end_any(attachment, &freed);) {
         swept->bytes += freed;
         swept->blocks += freed > 0;
@@ -212,7 +220,7 @@ static void sweep_attachment(struct attachment *attachment, Heapd__Swept *swept)
                       *next;
          block && !swept->more; block = next) {
         next = heap_block(&hosted->heap, block->next);
-        if (block->state != BLOCK_LIVE || block->flags & BLOCK_PUBLISHED)
+        if (block->state != BLOCK_LIVE || block->flags & owned)
             continue;
         swept->bytes += block_size(block);
         swept->more = ++swept->blocks == SWEEP_STEP;
@@ -236,13 +244,11 @@ void orphans_sweep(struct hosted_heap *hosted, const Heapd__Sweep *sweep, Heapd_
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         swept->more |= has_old_orphans(attachment, sweep->age_ms);
     LIST_FOREACH (attachment, &hosted->closed_attachments, of_heap) {
-        const struct account *owned = &attachment_owner(attachment)->account;
-
         if (swept->more || !has_old_orphans(attachment, sweep->age_ms))
             continue;
         if (sweep->dry_run) {
-            swept->blocks += owned->blocks - attachment->published.blocks;
-            swept->bytes += owned->bytes - attachment->published.bytes;
+            swept->blocks += attachment_unowned(attachment).blocks;
+            swept->bytes += attachment_unowned(attachment).bytes;
         } else {
             sweep_attachment(attachment, swept);
         }

@@ -30,6 +30,10 @@ enum possession {
     USER_WATCHES,
     USER_LEASES,
     USER_RUNS,
+    USER_QUEUES,
+    USER_SENDERS,
+    USER_SUBSCRIBERS,
+    USER_PLACES, /* the files of subscribers that may only read their heap */
     USER_POSSESSIONS
 };
 

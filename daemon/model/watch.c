@@ -1,6 +1,8 @@
 /* Watches. One ends when its client closes the socket, or the handle that it came through. */
 #include "daemon/model/watch.h"
 
+#include "daemon/model/hooks.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,8 +11,12 @@
 #include <uv.h>
 
 struct watch {
-    uv_poll_t poll;
-    int socket;
+    union {
+        uv_poll_t poll;
+        uv_timer_t timer;
+    };
+    int socket;             /* with `poll` */
+    struct client *sleeper; /* with `timer`: whose request it is for */
     struct charge charges;
     const void *through;
     char topic[NAME_SIZE];
@@ -22,13 +28,20 @@ static void on_closed(uv_handle_t *handle)
     free(handle);
 }
 
-static void watch_close(struct watch *watch)
+void watch_close(struct watch *watch)
 {
+    if (!watch)
+        return;
     LIST_REMOVE(watch, of_client);
     LIST_REMOVE(watch, of_subject);
     CHARGES_END(watch->charges);
     uv_close((uv_handle_t *)&watch->poll, on_closed);
-    close(watch->socket);
+    if (watch->sleeper) {
+        watch->sleeper->sleeper = NULL;
+        hooks.wake(watch->sleeper);
+    } else {
+        close(watch->socket);
+    }
 }
 
 static void on_hang_up(uv_poll_t *poll, int status, int events)
@@ -58,6 +71,15 @@ static bool watch_connect(struct watch *watch, int *peer)
     return true;
 }
 
+static void watch_link(struct watch *watch, struct watch_list *list, struct client *client,
+                       const void *through, const char *topic)
+{
+    watch->through = through;
+    snprintf(watch->topic, NAME_SIZE, "%s", topic);
+    LIST_INSERT_HEAD(&client->watches, watch, of_client);
+    LIST_INSERT_HEAD(list, watch, of_subject);
+}
+
 int watch_new(struct watch_list *list, struct client *client, const void *through,
               const char *topic)
 {
@@ -72,28 +94,49 @@ int watch_new(struct watch_list *list, struct client *client, const void *throug
         refuse_errno("make a watch");
         return -1;
     }
-    watch->through = through;
-    snprintf(watch->topic, NAME_SIZE, "%s", topic);
-    LIST_INSERT_HEAD(&client->watches, watch, of_client);
-    LIST_INSERT_HEAD(list, watch, of_subject);
+    watch_link(watch, list, client, through, topic);
     user_add(client->user, USER_WATCHES, &watch->charges, COST_CONNECTION);
     return peer;
 }
 
-/* If the byte cannot be sent, a hang-up wakes the watcher as well, and it subscribes again. */
-static void watch_wake(const struct watch *watch)
+static void on_deadline(uv_timer_t *timer)
 {
-    if (send(watch->socket, "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN)
+    watch_close((struct watch *)timer);
+}
+
+bool watch_for_request(struct watch_list *list, struct client *client, const void *through,
+                       const char *topic)
+{
+    struct watch *watch = calloc(1, sizeof(*watch));
+
+    if (!watch)
+        return refuse_errno("wait");
+    uv_timer_init(uv_default_loop(), &watch->timer);
+    if (client->wait_deadline != UINT64_MAX)
+        uv_timer_start(&watch->timer, on_deadline,
+                       room_under(client->wait_deadline, clock_now()) / NS_PER_MS + 1, 0);
+    watch->sleeper = client;
+    client->sleeper = watch;
+    watch_link(watch, list, client, through, topic);
+    return true;
+}
+
+/* If the byte cannot be sent, a hang-up wakes the watcher as well, and it subscribes again. */
+static void watch_wake(struct watch *watch)
+{
+    if (watch->sleeper)
+        watch_close(watch);
+    else if (send(watch->socket, "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN)
         shutdown(watch->socket, SHUT_WR);
 }
 
 void watches_notify(const struct watch_list *list, const char *topic)
 {
-    const struct watch *watch;
-
-    LIST_FOREACH (watch, list, of_subject)
+    for (struct watch *watch = LIST_FIRST(list), *next; watch; watch = next) {
+        next = LIST_NEXT(watch, of_subject);
         if (!watch->topic[0] || strcmp(watch->topic, topic) == 0)
             watch_wake(watch);
+    }
 }
 
 void watches_close_of(struct client *client, const void *through)

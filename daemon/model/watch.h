@@ -10,6 +10,12 @@ LIST_HEAD(watch_list, watch);
  * and ends with the attachment `through`. Gives the client's end, or -1 after a refusal. */
 int watch_new(struct watch_list *list, struct client *client, const void *through,
               const char *topic);
+/* A watch with no socket, for the client's request that is waiting. It has the server handle that
+ * again when it hears something, when it is closed, or at the client's `wait_deadline`. */
+bool watch_for_request(struct watch_list *list, struct client *client, const void *through,
+                       const char *topic);
+/* NULL is fine. */
+void watch_close(struct watch *watch);
 /* Never blocks. A watcher that is behind has bytes waiting already. */
 void watches_notify(const struct watch_list *list, const char *topic);
 void watches_close_of(struct client *client, const void *through);

@@ -36,7 +36,7 @@ static void usage_add(Heapd__Usage *usage, const struct attachment *attachment)
     usage->blocks += account->blocks + attachment->debts.blocks;
     usage->held += attachment->held.bytes;
     if (attachment_has_orphans(attachment))
-        usage->orphaned += account->bytes - attachment->published.bytes;
+        usage->orphaned += attachment_unowned(attachment).bytes;
 }
 
 static bool listing_shows_user(const struct listing *listing, const struct user *user)

@@ -5,68 +5,19 @@
 #include "daemon/requests/table.h"
 #include "util/size.h"
 
-#include <inttypes.h>
-#include <sys/mman.h>
-
 enum {
-    DECODE_MEMORY = 2 * MAX_REQUEST,
-    ANSWER_MEMORY = 128 << 20,
-    WARM_ANSWER_MEMORY = 2 << 20
+    DECODE_MEMORY = 2 * MAX_REQUEST
 };
 
 struct request_totals request_totals;
 
-static struct arena decoded, answered;
+static struct arena decoded;
 
 bool requests_init(void)
 {
     request_totals.started_ms = now_ms();
     arena_init(&decoded, sparse_new(DECODE_MEMORY), DECODE_MEMORY);
-    arena_init(&answered, sparse_new(ANSWER_MEMORY), ANSWER_MEMORY);
-    return decoded.data && answered.data;
-}
-
-void *answer_memory(size_t size)
-{
-    void *memory = answered.allocator.alloc(&answered, size);
-
-    if (!memory)
-        refuse(HEAPD__ERROR__LIMIT, "the answer would be larger than the limit of %s",
-               size_format(ANSWER_MEMORY).text);
-    return memory;
-}
-
-bool answer_block(struct request *request, const struct block *block)
-{
-    if (!block)
-        return false;
-    request->answer.block.ref = block_ref(block);
-    request->answer.block.offset = block_offset(block);
-    request->answer.block.size = block_size(block);
-    request->answer.block.requested = block->requested;
-    request->answer.block.read_only = (block->flags & BLOCK_READ_ONLY) != 0;
-    request->answer.block.freed = (block->flags & BLOCK_FREED) != 0;
-    return true;
-}
-
-bool answer_descriptor(struct request *request, int descriptor)
-{
-    request->descriptor = descriptor;
-    return descriptor >= 0;
-}
-
-bool transfer_is_admissible(uint64_t length)
-{
-    return length <= MAX_TRANSFER ||
-           refuse(HEAPD__ERROR__LIMIT, "a transfer of %" PRIu64 " bytes is above the limit of %d",
-                  length, MAX_TRANSFER);
-}
-
-bool batch_is_admissible(size_t count)
-{
-    return count <= MAX_BATCH ||
-           refuse(HEAPD__ERROR__LIMIT, "a batch of %zu items is above the limit of %d", count,
-                  MAX_BATCH);
+    return decoded.data && answers_init();
 }
 
 bool request_decode(struct request *request, struct client *client, ProtobufCBinaryData bytes)
@@ -136,6 +87,7 @@ bool request_dispatch(struct request *request)
         return true;
     kept->requests +=
         !request->was_postponed && request->message.body_case != HEAPD__REQUEST__BODY_HELLO;
+    watch_close(request->client->sleeper); /* of a request on a socket that it has left */
     if (!request->was_postponed)
         request->client->effort = 0;
     effort_begin(&request->client->effort);
@@ -226,7 +178,5 @@ void request_finish(struct request *request, bool succeeded, struct buffer *outp
     state_commit();
     if (request->attachment)
         hosted_heap_weigh(request->attachment->hosted, request->client->user);
-    if (answered.used > WARM_ANSWER_MEMORY)
-        madvise(answered.data, answered.used, MADV_DONTNEED);
-    answered.used = 0;
+    answer_release_memory();
 }

@@ -40,14 +40,18 @@ struct request {
         Heapd__Grant grant;
         Heapd__JobStatus job;
         Heapd__Listing listing;
+        Heapd__Message message;
         Heapd__Names names;
         Heapd__Opened opened;
+        Heapd__OpenedQueue opened_queue;
         Heapd__Orders orders;
+        Heapd__Queues queues;
         Heapd__Region region;
         Heapd__Snapshot snapshot;
         Heapd__SpaceInfo space;
         Heapd__Spaces spaces;
         Heapd__Status status;
+        Heapd__Subscribed subscribed;
         Heapd__Swept swept;
     } answer;
 };
@@ -70,6 +74,12 @@ void request_finish(struct request *request, bool succeeded, struct buffer *outp
 /* Appends the current refusal. An id of 0 answers no request, and comes before a hang-up. */
 void refusal_put(struct buffer *output, uint64_t id);
 
+/* ---- For the dispatcher ---- */
+
+bool answers_init(void);
+/* The reply has been built. */
+void answer_release_memory(void);
+
 /* ---- For handlers ---- */
 
 /* Memory for the answer, which lasts until the reply is built. NULL after a refusal, which the
@@ -79,6 +89,11 @@ void *answer_memory(size_t size);
 bool answer_block(struct request *request, const struct block *block);
 /* Sends the descriptor. If it is negative, returns false and leaves the pending refusal. */
 bool answer_descriptor(struct request *request, int descriptor);
+/* Leaves the request unanswered, at no cost, and handles it again when the list's watches hear of
+ * the topic. Once `timeout_ms` have passed since it first came, it refuses with TIMEOUT instead,
+ * and with `lack` in the message. A negative timeout means for ever. */
+bool request_wait(struct request *request, struct watch_list *list, const char *topic,
+                  int32_t timeout_ms, const char *lack);
 /* Refuses a read or a write of more than MAX_TRANSFER bytes. */
 bool transfer_is_admissible(uint64_t length);
 /* Refuses more than MAX_BATCH items. */

@@ -47,6 +47,13 @@ request_fn handle_offer, handle_claim, handle_leave_offers;
 request_fn handle_map_lease, handle_lease;
 /* names.c */
 request_fn handle_publish, handle_unpublish, handle_lookup, handle_watch_names, handle_list_names;
+/* waits.c */
+request_fn handle_await_name;
+/* queues.c */
+request_fn handle_open_queue, handle_remove_queue, handle_list_queues, handle_send,
+    handle_subscribe, handle_receive, handle_ack, handle_close_subscriber, handle_remove_subscriber,
+    handle_watch_subscriber, handle_map_queue, handle_map_place, handle_collect,
+    handle_close_sender, handle_abandon_queue;
 /* listing.c */
 request_fn handle_list;
 /* snapshots.c */

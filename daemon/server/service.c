@@ -8,6 +8,7 @@
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/model/lease/large_runs.h"
 #include "daemon/model/name.h"
+#include "daemon/model/queue/upkeep.h"
 #include "daemon/model/space/space.h"
 #include "daemon/model/teardown.h"
 #include "daemon/requests/request.h"
@@ -55,7 +56,7 @@ static bool model_restore(void)
     state_salvage();
     return clients_restore() && connections_restore() && table_open(&hosted_heaps) &&
            attachments_restore() && hosted_heaps_restore() && spaces_restore() &&
-           leases_restore() && holds_restore() && names_restore();
+           leases_restore() && holds_restore() && names_restore() && queues_restore();
 }
 
 bool service_init(const struct config *config)
@@ -127,6 +128,7 @@ static void recovery_finish(void)
 
     store_forget_unclaimed();
     spaces_recover();
+    queues_recover();
     table_for_each (attachment, &attachments)
         attachment_settle(attachment);
     table_for_each (client, &clients)

@@ -1,5 +1,6 @@
 #include "daemon/server/turn.h"
 
+#include "daemon/model/hooks.h"
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/requests/request.h"
 #include "proto/spin.h"
@@ -94,6 +95,20 @@ static void turn_wait(struct connection *connection)
     uv_idle_start(&wait_idle, on_wait_idle);
 }
 
+static bool connection_is_asleep(const struct connection *connection)
+{
+    return connection->postponed && !connection->muted && connection->client &&
+           connection->client->sleeper;
+}
+
+static void client_wake(struct client *client)
+{
+    struct connection *connection = client->resumed ? client->resumed : client->lifeline;
+
+    if (connection && connection != serving && connection->events == UV_DISCONNECT)
+        turn_wait(connection);
+}
+
 static bool would_block(void)
 {
     return errno == EAGAIN || errno == EINTR || errno == ENOMEM || errno == ENOBUFS;
@@ -167,7 +182,7 @@ static bool turn_serve(struct connection *connection, struct buffer *input, uint
         connection_serve(connection, envelope, &shared_output);
         if (connection->postponed) {
             input->start -= ENVELOPE_PREFIX + envelope.len;
-            connection->not_before_ms = now_ms() + 1;
+            connection->not_before_ms = connection_is_asleep(connection) ? 0 : now_ms() + 1;
         }
         if (connection->postponed || connection->closing || connection->descriptor >= 0 ||
             shared_output.end > OUTPUT_HIGH || now_ms() - start_ms >= TURN_MS)
@@ -278,6 +293,8 @@ static void turn_take(struct connection *connection, bool readable)
     turn_account(connection, start_ms, length_ns / NS_PER_MS);
     if (buffer_length(&connection->output) > 0)
         connection_poll(connection, UV_WRITABLE);
+    else if (connection_is_asleep(connection))
+        connection_poll(connection, UV_DISCONNECT);
     else if (has_whole_envelope(connection) || connection->not_before_ms > latest_ms)
         turn_wait(connection);
     else
@@ -301,7 +318,7 @@ static bool turn_is_due(struct connection *connection)
 
 void turn_on_ready(uv_poll_t *poll, int status, int events)
 {
-    if (status < 0)
+    if (status < 0 || events & UV_DISCONNECT)
         connection_lose(poll->data);
     else if (turn_is_due(poll->data))
         turn_take(poll->data, events & UV_READABLE);
@@ -329,6 +346,7 @@ static void on_after_poll(uv_check_t *check)
 
 bool turns_init(void)
 {
+    hooks.wake = client_wake;
     uv_timer_init(uv_default_loop(), &wait_timer);
     uv_idle_init(uv_default_loop(), &wait_idle);
     uv_idle_init(uv_default_loop(), &spin_idle);

@@ -4,7 +4,8 @@
  * runs out, and written once. It works in buffers that all connections share, and keeps only what
  * is left over. While replies are left over it is not read, so a client that does not read is
  * paused. After a slow turn it rests for as long, if anyone else is active. And in one pass of
- * the loop a user gets only a few milliseconds, however many connections they have. */
+ * the loop a user gets only a few milliseconds, however many connections they have. While its
+ * request is asleep on a watch, a connection is polled only for a hang-up. */
 #pragma once
 
 #include "daemon/server/connection.h"

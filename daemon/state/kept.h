@@ -8,6 +8,7 @@
 #include "daemon/base/config.h"
 #include "heap/heap.h"
 #include "proto/lease_page.h"
+#include "proto/queue_page.h"
 #include "proto/space_page.h"
 
 enum {
@@ -24,6 +25,9 @@ enum table_number {
     TABLE_HOLDS,
     TABLE_NAMES,
     TABLE_SPACES,
+    TABLE_QUEUES,
+    TABLE_SENDERS,
+    TABLE_SUBSCRIBERS,
     TABLE_NUMBERS = 16,
 };
 
@@ -129,6 +133,35 @@ struct kept_space {
     uint32_t owner; /* an attachment, or 0 */
 };
 
+struct kept_queue {
+    uint32_t serial;
+    uint32_t heap;
+    uint32_t uid; /* whose limit it counts toward */
+    uint32_t capacity, when_full;
+    /* The latest message that was sent by request. It goes into the ring after the commit. */
+    uint32_t sending_size;
+    uint64_t sending_ref;
+    uint64_t sending_is_read_only;
+    uint64_t dropped;     /* by subscribers that have ended */
+    char name[NAME_SIZE]; /* empty once it is removed */
+};
+
+struct kept_sender {
+    uint32_t serial;
+    uint32_t queue, attachment;
+    uint32_t seat;
+};
+
+struct kept_subscriber {
+    uint32_t serial;
+    uint32_t queue;
+    uint32_t attachment; /* that is using it, or 0 */
+    uint32_t uid;        /* that made it */
+    uint32_t place;
+    uint16_t is_apart, is_removed;
+    char name[NAME_SIZE]; /* empty if it has none */
+};
+
 /* The size of each table's rows, and how many a new state has room for. An ended client stays only
  * while it has an attachment, so there is always a row for a client that wants to connect. */
 static const struct table_shape {
@@ -141,6 +174,9 @@ static const struct table_shape {
     [TABLE_HOLDS] = {sizeof(struct kept_hold), 1 << 22},
     [TABLE_NAMES] = {sizeof(struct kept_name), 1 << 20},
     [TABLE_SPACES] = {sizeof(struct kept_space), 1 << 15},
+    [TABLE_QUEUES] = {sizeof(struct kept_queue), 1 << 14},
+    [TABLE_SENDERS] = {sizeof(struct kept_sender), 1 << 16},
+    [TABLE_SUBSCRIBERS] = {sizeof(struct kept_subscriber), 1 << 16},
 };
 
 /* PIN fixes a struct's size, and AT the offset of one of its fields. If one of these fails, older
@@ -179,6 +215,11 @@ PIN(kept_run, 28, AT(attachment, 4) AT(number, 8) AT(first_word, 12) AT(slot_siz
 PIN(kept_hold, 24, AT(attachment, 4) AT(block, 8) AT(offers, 12) AT(count, 16))
 PIN(kept_name, 80, AT(heap, 4) AT(uid, 8) AT(block, 12) AT(text, 16))
 PIN(kept_space, 12, AT(heap, 4) AT(owner, 8))
+PIN(kept_queue, 112, AT(heap, 4) AT(uid, 8) AT(capacity, 12) AT(when_full, 16) AT(sending_size, 20)
+    AT(sending_ref, 24) AT(sending_is_read_only, 32) AT(dropped, 40) AT(name, 48))
+PIN(kept_sender, 16, AT(queue, 4) AT(attachment, 8) AT(seat, 12))
+PIN(kept_subscriber, 88, AT(queue, 4) AT(attachment, 8) AT(uid, 12) AT(place, 16) AT(is_apart, 20)
+    AT(is_removed, 22) AT(name, 24))
 PIN(block, 48, AT(units, 4) AT(requested, 8) AT(generation, 12) AT(owner, 16) AT(after, 20)
     AT(state, 24) AT(flags, 25) AT(dirty, 26) AT(before, 28) AT(previous, 32) AT(next, 36)
     AT(chain, 40) AT(first_hold, 44))
@@ -190,6 +231,13 @@ PIN(heap_totals, 24, AT(frees, 8) AT(adopted, 16))
 PIN(lease_page, 131264, AT(thread_count, 4) AT(queue_tail, 64) AT(queue_head, 128) AT(threads, 192)
     AT(queue, 65728) AT(words, 131264))
 PIN(lease_thread, 64, AT(allocs, 8))
+PIN(queue_page, 66752, AT(wants_collection, 4) AT(seat_count, 8) AT(first, 64) AT(floor, 128)
+    AT(roster, 192) AT(places, 1216) AT(seats, 33984) AT(aside, 50368) AT(cells, 66752))
+PIN(queue_place, 128, AT(received, 8) AT(dropped, 16) AT(mail, 64) AT(room, 80) AT(tenant, 96))
+PIN(queue_bell, 16, AT(wanted, 8))
+PIN(queue_seat, 64, AT(to, 8) AT(sending, 16) AT(tenant, 24))
+PIN(queue_aside, 16, AT(ref, 8))
+PIN(queue_cell, 16, AT(tag, 8))
 PIN(space_file, 6080136, AT(id, 4) AT(signal, 8) AT(wants_frame, 12) AT(wants_blob, 16)
     AT(paused, 20) AT(pauses, 24) AT(write_count, 32) AT(extent_offset, 40) AT(profile, 48)
     AT(budget, 52) AT(uid, 56) AT(heap, 60) AT(tenure, 64) AT(restores, 80) AT(name, 88)

@@ -11,6 +11,9 @@ static const struct dependence {
     {TABLE_ATTACHMENTS, TABLE_HEAPS, offsetof(struct kept_attachment, heap)},
     {TABLE_NAMES, TABLE_HEAPS, offsetof(struct kept_name, heap)},
     {TABLE_SPACES, TABLE_HEAPS, offsetof(struct kept_space, heap)},
+    {TABLE_QUEUES, TABLE_HEAPS, offsetof(struct kept_queue, heap)},
+    {TABLE_SENDERS, TABLE_QUEUES, offsetof(struct kept_sender, queue)},
+    {TABLE_SUBSCRIBERS, TABLE_QUEUES, offsetof(struct kept_subscriber, queue)},
     {TABLE_RUNS, TABLE_ATTACHMENTS, offsetof(struct kept_run, attachment)},
     {TABLE_HOLDS, TABLE_ATTACHMENTS, offsetof(struct kept_hold, attachment)},
 };
@@ -28,6 +31,32 @@ static void rows_drop_dependants(const struct dependence *dependence)
         if (*row &&
             !*(uint32_t *)state_row(dependence->parent, row[dependence->offset / sizeof(*row)]))
             *row = 0;
+    }
+}
+
+static void queues_salvage(void)
+{
+    for (uint32_t index = 1; index <= state.header->used_rows[TABLE_QUEUES]; index++) {
+        struct kept_queue *queue = state_row(TABLE_QUEUES, index);
+
+        if (file_is_lost("queue", &queue->serial, index)) {
+            log_line(LOG_CRIT,
+                     "queue \"%s\" of user %u is lost: the descriptor store lacks its file",
+                     queue->name, queue->uid);
+            queue->serial = 0;
+        }
+    }
+    for (uint32_t index = 1; index <= state.header->used_rows[TABLE_SUBSCRIBERS]; index++) {
+        struct kept_subscriber *subscriber = state_row(TABLE_SUBSCRIBERS, index);
+
+        if (subscriber->is_apart && file_is_lost("place", &subscriber->serial, index)) {
+            log_line(LOG_CRIT,
+                     "subscriber \"%s\" of user %u is lost: the descriptor store lacks its file",
+                     subscriber->name, subscriber->uid);
+            subscriber->is_removed = true;
+            atomic_signal_fence(memory_order_seq_cst); /* so that a kill here repeats the rest */
+            subscriber->is_apart = false;
+        }
     }
 }
 
@@ -56,6 +85,7 @@ void state_salvage(void)
             space->serial = 0;
         }
     }
+    queues_salvage();
     for (size_t i = 0; i < COUNT_OF(dependences); i++)
         rows_drop_dependants(&dependences[i]);
 }
