@@ -9,7 +9,7 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/heapd.hpp ${public}/heapd.hpp SYMBO
 add_library(heapd_header INTERFACE)
 target_include_directories(heapd_header INTERFACE ${public})
 
-foreach(layer core file heap space checkpoint)
+foreach(layer core file heap queue space checkpoint)
     add_subdirectory(${layer})
     list(APPEND objects $<TARGET_OBJECTS:heapd_client_${layer}>)
 endforeach()

@@ -1,54 +1,40 @@
-/* Checks every pixel of the latest frame, in place, and prints its number.
+/* consumer [NAME]
  *
- * A hold keeps a frame whole for as long as this takes. A slow consumer skips frames, and the
- * producer never waits for it. */
+ * Checks every pixel of every frame, in place, and prints its number. Run as many as you like.
+ *
+ * With a name, such as "recorder", it misses no frame: if it is killed the producer waits, and the
+ * next consumer of that name goes on from the frame that it had not finished. Without one, it is a
+ * viewer that the producer forgets when it ends. */
 #include "frame.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-static void check(const struct frame *frame, const uint32_t *pixels, size_t size)
+static void check(const struct frame *frame, size_t size)
 {
-    size_t count = size / sizeof *pixels;
+    size_t count = (size - sizeof *frame) / sizeof *frame->pixels;
     bool torn = count != (size_t)frame->width * frame->height;
 
     for (size_t i = 0; i < count; i++)
-        torn |= pixels[i] != frame_pixel(frame->number, i);
+        torn |= frame->pixels[i] != frame_pixel(frame->number, i);
     if (torn)
         errx(1, "frame %" PRIu64 " is torn", frame->number);
     printf("checked frame %" PRIu64 "\n", frame->number);
 }
 
-static void consume_latest(heapd_heap *heap)
+int main(int argc, char **argv)
 {
-    heapd_ref ref;
-    void *block;
-    size_t size;
-
-    if (heapd_lookup(heap, "latest", &ref, &block, NULL) < 0) {
-        require(heapd_last_error() == HEAPD_E_NOT_FOUND); /* no frame yet */
-        return;
-    }
-    struct frame frame = *(const struct frame *)block;
-    heapd_release(heap, ref);
-
-    if (heapd_hold(heap, frame.pixels, &block, &size) < 0) {
-        require(heapd_last_error() == HEAPD_E_STALE); /* newer frames have replaced it */
-        return;
-    }
-    check(&frame, block, size);
-    heapd_release(heap, frame.pixels);
-}
-
-int main(void)
-{
-    heapd_heap *heap = frames_open();
-    heapd_watch *watch;
+    heapd_heap *heap;
+    heapd_subscriber *subscriber;
 
     setlinebuf(stdout);
-    require(heapd_watch_names(heap, "latest", &watch) == 0);
+    require(heapd_subscribe(video_open(&heap), argc > 1 ? argv[1] : NULL, &subscriber) == 0);
     for (;;) {
-        consume_latest(heap);
-        require(heapd_watch_wait(watch, -1) == 0);
+        const void *frame;
+        size_t size;
+
+        require(heapd_receive(subscriber, -1, &frame, &size) == 0);
+        check(frame, size);
+        require(heapd_ack(subscriber) == 0);
     }
 }

@@ -1,5 +1,5 @@
-/* What the producer and its consumers agree on: the name "latest" of the heap "frames" has a
- * `struct frame`, which links to its pixels by a ref. */
+/* What the producer and its consumers agree on: each message of the queue "video", in the heap
+ * "frames", is a `struct frame`. */
 #pragma once
 
 #include <heapd.h>
@@ -9,7 +9,7 @@
 struct frame {
     uint64_t number;
     uint32_t width, height;
-    heapd_ref pixels;
+    uint32_t pixels[];
 };
 
 /* Every pixel depends on its frame, so that a consumer can tell a torn frame from a whole one. */
@@ -24,12 +24,15 @@ static inline void require(bool succeeded)
         errx(1, "%s", heapd_last_message());
 }
 
-static inline heapd_heap *frames_open(void)
+/* Whoever comes first makes the heap and the queue. Four frames fit well within a default quota. */
+static inline heapd_queue *video_open(heapd_heap **heap)
 {
+    heapd_queue_options options = {.struct_size = sizeof options, .capacity = 4};
     heapd_client *client;
-    heapd_heap *heap;
+    heapd_queue *queue;
 
     require(heapd_connect(NULL, NULL, &client) == 0);
-    require(heapd_open(client, "frames", HEAPD_CREATE, NULL, &heap) == 0);
-    return heap;
+    require(heapd_open(client, "frames", HEAPD_CREATE, NULL, heap) == 0);
+    require(heapd_queue_open(*heap, "video", &options, &queue) == 0);
+    return queue;
 }

@@ -1,6 +1,7 @@
 #include "daemon/model/lease/free_queue.h"
 
 #include "daemon/model/block.h"
+#include "daemon/model/hooks.h"
 #include "daemon/model/lease/slot.h"
 
 /* No block can be at this offset. */
@@ -122,7 +123,7 @@ bool leases_drain_heap(struct hosted_heap *hosted)
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         if (attachment->lease && !lease_drain(attachment->lease))
             return false;
-    return true;
+    return hooks.collect_heap(hosted);
 }
 
 bool leases_drain_all(void)
@@ -132,7 +133,7 @@ bool leases_drain_all(void)
     LIST_FOREACH (lease, &leases, link)
         if (!lease_drain(lease))
             return false;
-    return true;
+    return hooks.collect_all();
 }
 
 /* Decay serves what does not fit the slice. */
@@ -144,4 +145,5 @@ void leases_wake(struct client *client)
     leases_drain_own(client);
     LIST_FOREACH (lease, &client->leases, of_client)
         lease_note_use(lease);
+    hooks.wake_queues(client);
 }

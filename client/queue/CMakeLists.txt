@@ -1,0 +1,1 @@
+heapd_add_layer(heapd_client_queue heapd_client_heap)
