@@ -25,6 +25,8 @@ static const struct contest {
     {"unread descriptors", greed_for_unread_descriptors, false},
     {"blocks", greed_for_blocks, true},
     {"orphans", greed_for_orphans, true},
+    {"common blocks", greed_for_common_blocks, false},
+    {"destroyed heaps", greed_for_destroyed_heaps, false},
     {"held blocks", greed_for_held_blocks, false},
     {"sparse blocks", greed_for_sparse_blocks, false},
     {"stray pages", greed_for_stray_pages, true},

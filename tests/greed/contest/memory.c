@@ -33,14 +33,25 @@ void greed_for_blocks(struct greedy *greedy)
         continue;
 }
 
-void greed_for_orphans(struct greedy *greedy)
+/* One client after another fills its quota with blocks that outlive it. */
+static void blocks_leave_behind(const struct greedy *greedy, unsigned heap_flags)
 {
     for (bool has_room = true; has_room;) {
         heapd_client *client = client_new();
 
-        has_room = quota_fill(greedy, must_open(client, "first", 0), true);
+        has_room = quota_fill(greedy, must_open(client, "left", heap_flags), true);
         heapd_disconnect(client);
     }
+}
+
+void greed_for_orphans(struct greedy *greedy)
+{
+    blocks_leave_behind(greedy, 0);
+}
+
+void greed_for_common_blocks(struct greedy *greedy)
+{
+    blocks_leave_behind(greedy, HEAPD_COMMON);
 }
 
 /* Many clients hold each block, which its creator then frees. */
@@ -56,6 +67,23 @@ void greed_for_held_blocks(struct greedy *greedy)
              i < greedy->limits.max_connections / 16 && (holder = greedy_heap("first")); i++)
             GRANTED(heapd_hold(holder, block.ref, NULL, NULL));
         OK(heapd_ref_free(greedy->heap, block.ref));
+    }
+}
+
+/* Fills heaps and destroys them, while a reader keeps each open. */
+void greed_for_destroyed_heaps(struct greedy *greedy)
+{
+    for (bool has_room = true; has_room;) {
+        heapd_client *client = client_new();
+        heapd_heap *heap;
+
+        has_room = GRANTED(heapd_open(client, "doomed", HEAPD_CREATE, NULL, &heap)) &&
+                   quota_fill(greedy, heap, true);
+        if (has_room) {
+            OK(heapd_open(greedy->client, "doomed", HEAPD_READ_ONLY, NULL, &heap));
+            OK(heapd_destroy(client, "doomed"));
+        }
+        heapd_disconnect(client);
     }
 }
 

@@ -4,6 +4,7 @@
 
 enum {
     ROUNDS_OF_NOISE = 8,
+    MODEST_CLIENT = 1, /* the id of the first to connect, which no request of ours may end */
     MAX_MESSAGE_SIZE = 256,
     MAX_ITEMS = MAX_BATCH + 1
 };
@@ -19,11 +20,8 @@ static uint64_t number_draw(const struct noise *noise, const char *field)
     const struct {
         const char *field;
         uint64_t value;
-    } known[] = {{"heap", noise->heap},
-                 {"space", noise->space},
-                 {"ref", noise->ref},
-                 {"refs", noise->ref},
-                 {"ticket", noise->ticket}};
+    } known[] = {{"heap", noise->heap}, {"space", noise->space},   {"ref", noise->ref},
+                 {"refs", noise->ref},  {"ticket", noise->ticket}, {"client", MODEST_CLIENT}};
 
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(field, known[i].field) == 0)
