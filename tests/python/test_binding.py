@@ -27,7 +27,7 @@ def layout_claims():
 
 def constant_claims():
     prefixes = {heapd.Profile: "PROFILE", heapd.Operation: "OP", heapd.Permission: "PERM",
-                heapd.Event: "EVENT", heapd.BlockState: "BLOCK"}
+                heapd.Event: "EVENT", heapd.BlockState: "BLOCK", heapd.WhenFull: "QUEUE"}
     for enum, prefix in prefixes.items():
         for member in enum:
             yield f"HEAPD_{prefix}_{member.name} == {member.value}"

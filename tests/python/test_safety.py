@@ -18,7 +18,7 @@ DATA = 0x08000000
 # For each required parameter of any public method, by its name.
 ARGUMENTS = {"name": "test", "path": "/nonexistent/file", "address": DATA, "data": b"x", "size": 4,
              "ref": 1, "value": 1, "budget": 1 << 20, "operation": 3, "shape": 1, "memory": 0,
-             "client_id": 0, "quota": 0}
+             "client_id": 0, "quota": 0, "message": b"x", "queue": "test", "subscriber": 1}
 # These need nothing of the library.
 NEVER_REFUSED = {"close", "closed", "size", "ref", "read_only", "read_file", "on_checkpoint",
                  "common"}
@@ -36,8 +36,9 @@ class Safety(DaemonCase):
 
     def one_of_each(self):
         space = self.client.create_space("game", data=(DATA, 4096))
-        return [self.client, self.heap, self.heap.alloc(8), self.heap.watch(), space,
-                space.rewind(1 << 20), space.save()]
+        queue = self.heap.queue("queue")
+        return [self.client, self.heap, self.heap.alloc(8), self.heap.watch(), space, queue,
+                queue.subscribe(), space.rewind(1 << 20), space.save()]
 
     def assert_all_calls_raise(self, error, handles):
         known = dict(ARGUMENTS, checkpoint=handles[-1])
@@ -52,6 +53,8 @@ class Safety(DaemonCase):
                     result = method(*[known[parameter] for parameter in required])
                     if name == "paused":
                         result.__enter__()
+                    if inspect.iscoroutine(result):
+                        result.send(None)
 
     def test_every_call_after_a_close_is_refused(self):
         handles = self.one_of_each()

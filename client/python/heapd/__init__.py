@@ -10,13 +10,14 @@ from .checkpoint import Checkpoint, Rewind
 from .client import Client, connect
 from .errors import (
     ClosedError, DeniedError, EndedError, Error, ExistsError, FaultError, ForkedError, FormatError,
-    MismatchError, NotFoundError, QuotaError, StaleError, TimedOutError,
+    MismatchError, NotFoundError, QueueFullError, QuotaError, StaleError, TimedOutError,
 )
 from .heap import Heap
+from .queue import Queue, Subscriber
 from .records import (
     Answer, BatchResult, BlockInfo, BlockState, CheckpointInfo, Event, Expect, Mapping, Operation,
-    Patch, Permission, Profile, Read, Region, Snapshot, SnapshotBlock, SpaceInfo, Status, Swept,
-    Write,
+    Patch, Permission, Profile, QueueInfo, Read, Region, Snapshot, SnapshotBlock, SpaceInfo, Status,
+    SubscriberInfo, Swept, WhenFull, Write,
 )
 from .space import Space
 from .watch import Watch
@@ -25,7 +26,8 @@ __all__ = [
     "Answer", "BatchResult", "Block", "BlockInfo", "BlockState", "Checkpoint", "CheckpointInfo",
     "Client", "ClosedError", "DeniedError", "EndedError", "Error", "Event", "ExistsError", "Expect",
     "FaultError", "ForkedError", "FormatError", "Heap", "Mapping", "MismatchError", "NotFoundError",
-    "Operation", "Patch", "Permission", "Profile", "QuotaError", "Read", "Region", "Rewind",
-    "Snapshot", "SnapshotBlock", "Space", "SpaceInfo", "StaleError", "Status", "Swept",
-    "TimedOutError", "Watch", "Write", "connect",
+    "Operation", "Patch", "Permission", "Profile", "Queue", "QueueFullError", "QueueInfo",
+    "QuotaError", "Read", "Region", "Rewind", "Snapshot", "SnapshotBlock", "Space", "SpaceInfo",
+    "StaleError", "Status", "Subscriber", "SubscriberInfo", "Swept", "TimedOutError", "Watch",
+    "WhenFull", "Write", "connect",
 ]

@@ -13,7 +13,7 @@ import os
 import time
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any, Callable, Optional, TypeVar, Union
+from typing import Any, Callable, Iterator, Optional, TypeVar, Union
 
 from ._patience import patience
 from .errors import BY_CODE, Error, TimedOutError
@@ -25,6 +25,7 @@ Data = Union[bytes, bytearray, memoryview]
 SONAME = "libheapd.so.0"
 PYBUF_STRIDES = 0x18
 WAIT_SLICE_MS = 100
+RETRY_SECONDS = 0.002
 # What a working daemon gets beyond a timeout, so that even one of 0 is answered.
 GRACE_SECONDS = 1.0
 
@@ -53,8 +54,9 @@ brief.heapd_offer.restype = c_uint64
 for restype, functions in [
     (c_char_p, "last_message error_name"),
     (c_void_p, "malloc calloc realloc aligned_alloc get_properties"),
-    (c_uint64, "share publish publish_if rewind_bytes"),
+    (c_uint64, "share publish publish_if subscriber_dropped rewind_bytes"),
     (c_size_t, "rewind_count"),
+    (None, "queue_close subscriber_close"),
     (None, "disconnect close watch_close space_close checkpoint_free rewind_free"),
 ]:
     for function in functions.split():
@@ -87,14 +89,21 @@ def new_pointer(function: Any, *arguments: object) -> c_void_p:
     return pointer
 
 
-def new_array(kind: Any, function: Any, *arguments: object) -> Any:
+@contextlib.contextmanager
+def listed(kind: Any, function: Any, *arguments: object) -> Iterator[Any]:
     """For calls whose last two arguments receive an array to free, and its length."""
     pointer, count = c_void_p(), c_size_t()
     check(function(*arguments, byref(pointer), byref(count)))
-    array = (kind * count.value)()
-    ctypes.memmove(array, pointer, ctypes.sizeof(array))
-    ctypes.CDLL(None).free(pointer)
-    return array
+    try:
+        yield (kind * count.value).from_address(pointer.value or 0)
+    finally:
+        ctypes.CDLL(None).free(pointer)
+
+
+def new_array(kind: Any, function: Any, *arguments: object) -> Any:
+    """A copy of such an array, for structs that do not point into it."""
+    with listed(kind, function, *arguments) as array:
+        return type(array).from_buffer_copy(array)
 
 
 def unsigned(number: int, bits: int) -> int:
@@ -159,14 +168,18 @@ def wait(attempt: Callable[[c_int], Result], timeout: Optional[float]) -> Result
         patience.deadline = outer
 
 
-async def wait_async(attempt: Callable[[], Result], fileno: Callable[[], int]) -> Result:
-    """Repeats an attempt that never waits, whenever the descriptor is readable."""
+async def wait_async(attempt: Callable[[], Result],
+                     fileno: Optional[Callable[[], int]] = None) -> Result:
+    """Repeats an attempt that never waits: when the descriptor is readable, or else often."""
     import asyncio  # It takes longer to import than all of this package.
 
     loop = asyncio.get_running_loop()
     while True:
         with contextlib.suppress(TimedOutError):
             return attempt()
+        if fileno is None:
+            await asyncio.sleep(RETRY_SECONDS)
+            continue
         # A loop has one reader for each descriptor, and other tasks may wait here too.
         descriptor = os.dup(fileno())
         woken = asyncio.Event()

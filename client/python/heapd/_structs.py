@@ -1,8 +1,8 @@
 """The structs of heapd.h, under the same names. A test checks each layout against the header."""
 
 from ctypes import (
-    CFUNCTYPE, Structure, c_bool, c_char, c_char_p, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64,
-    c_void_p, py_object,
+    CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_char_p, c_size_t, c_uint8, c_uint16, c_uint32,
+    c_uint64, c_void_p, py_object,
 )
 from typing import Any, Callable, TypeVar
 
@@ -70,6 +70,22 @@ class heapd_snapshot_summary(Structure):
 
 class heapd_name_info(Structure):
     _fields_ = fields((Name, "name"), (c_uint64, "ref"))
+
+
+class heapd_queue_options(Structure):
+    _fields_ = fields((c_size_t, "struct_size"), (c_uint32, "capacity when_full"))
+
+
+class heapd_subscriber_info(Structure):
+    _fields_ = fields(
+        (Name, "name"), (c_uint32, "id client pid"), (c_bool, "is_present"),
+        (c_uint64, "behind dropped"))
+
+
+class heapd_queue_info(Structure):
+    _fields_ = fields(
+        (Name, "heap name"), (c_uint32, "uid capacity when_full"), (c_uint64, "sent depth dropped"),
+        (POINTER(heapd_subscriber_info), "subscribers"), (c_size_t, "subscriber_count"))
 
 
 class heapd_space_options(Structure):

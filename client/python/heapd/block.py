@@ -26,14 +26,14 @@ class Block(Handle):
         self._size = size
         self._ref = held_ref
         self._held = self._borrowed = held_ref != 0
-        self._protected = False
+        self._protected = self._sent = False
         self._lock = threading.RLock()  # for changing the above, which can take a request
         super().__init__(c_void_p(address), heap)
 
     def _destroy(self) -> None:
         if self._held:
             self._release()
-        elif not self._ref:
+        elif not self._ref and not self._sent:
             check(lib.heapd_free(self._heap._pointer, self._pointer))
 
     @property

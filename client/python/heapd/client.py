@@ -7,11 +7,12 @@ from typing import Optional
 from . import _structs
 from ._handle import Handle
 from ._library import (
-    PathLike, c_string, check, flag_bits, lib, new_array, new_pointer, optional_c_string, u32, u64,
+    PathLike, c_string, check, flag_bits, lib, listed, new_array, new_pointer, optional_c_string,
+    u32, u64,
 )
 from ._patience import gives_up, patience
 from .heap import Heap, Place
-from .records import Profile, SpaceInfo, Status
+from .records import Profile, QueueInfo, SpaceInfo, Status, SubscriberInfo
 from .space import Space
 
 Segment = tuple[int, int]
@@ -92,6 +93,14 @@ class Client(Handle):
         """Ends a heap with all its blocks."""
         with self._pinned() as client:
             check(lib.heapd_destroy(client, c_string(name)))
+
+    def queues(self) -> list[QueueInfo]:
+        """Those of every heap that this client may see."""
+        with self._pinned() as client, listed(_structs.heapd_queue_info, lib.heapd_list_queues,
+                                              client) as queues:
+            return [_structs.to_record(QueueInfo, queue, subscribers=[
+                _structs.to_record(SubscriberInfo, subscriber)
+                for subscriber in queue.subscribers[:queue.subscriber_count]]) for queue in queues]
 
     def attach(self, name: str, *, read_only: bool = False) -> Space:
         """Attaches to a space as a tool."""

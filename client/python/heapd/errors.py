@@ -18,7 +18,7 @@ class DeniedError(Error):
 
 
 class EndedError(Error):
-    """The heap, the space or the daemon's state has ended."""
+    """The heap, space, queue, subscriber or client has ended, or the daemon's state has."""
 
 
 class ExistsError(Error):
@@ -43,6 +43,10 @@ class MismatchError(Error):
 
 class NotFoundError(Error):
     """No such heap, space, name, file or owner."""
+
+
+class QueueFullError(Error):
+    """The queue has no room, and its sends do not wait."""
 
 
 class QuotaError(Error):
@@ -74,4 +78,5 @@ BY_CODE: dict[int, type[Error]] = {
     -33: TimedOutError,
     -34: MismatchError,
     -35: FormatError,
+    -36: QueueFullError,
 }

@@ -1,16 +1,17 @@
 """Heaps."""
 
-from ctypes import byref, c_size_t, c_uint64, c_void_p
-from typing import Any, Optional
+from ctypes import byref, c_size_t, c_uint64, c_void_p, sizeof
+from typing import Any, Optional, Union
 
 from . import _structs
 from ._handle import Handle
 from ._library import (
     PathLike, buffer_address, c_string, check, check_value, flag_bits, lib, new_array, new_pointer,
-    optional_c_string, u64, usize,
+    optional_c_string, u32, u64, usize,
 )
 from .block import Block
-from .records import BlockInfo, Permission, Snapshot, SnapshotBlock, Swept
+from .queue import Queue
+from .records import BlockInfo, Permission, Snapshot, SnapshotBlock, Swept, WhenFull
 from .watch import Watch
 
 # How any process finds a heap: the socket, and "USER/NAME".
@@ -127,6 +128,26 @@ class Heap(Handle):
         """Watches one name, or all. Watch first, then look up."""
         with self._pinned() as heap:
             return Watch(new_pointer(lib.heapd_watch_names, heap, optional_c_string(name)), self)
+
+    def queue(self, name: str, *, capacity: int = 0, when_full: Optional[WhenFull] = None) -> Queue:
+        """Opens a queue, and makes it if need be. ExistsError if it has other options."""
+        options = _structs.heapd_queue_options(
+            sizeof(_structs.heapd_queue_options), u32(capacity), u32(when_full or 0))
+        with self._pinned() as heap:
+            pointer = new_pointer(lib.heapd_queue_open, heap, c_string(name), byref(options))
+            return Queue(self, pointer)
+
+    def remove_queue(self, name: str) -> None:
+        """Removes a queue with its subscribers and messages."""
+        with self._pinned() as heap:
+            check(lib.heapd_queue_remove(heap, c_string(name)))
+
+    def remove_subscriber(self, queue: str, subscriber: Union[str, int]) -> None:
+        """By its name, or by its id in Client.queues."""
+        name, number = ((c_string(subscriber), 0) if isinstance(subscriber, str)
+                        else (None, subscriber))
+        with self._pinned() as heap:
+            check(lib.heapd_subscriber_remove(heap, c_string(queue), name, u32(number)))
 
     def snapshot(self) -> Snapshot:
         summary = _structs.heapd_snapshot_summary()

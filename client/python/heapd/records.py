@@ -42,6 +42,12 @@ class BlockState(IntEnum):
     GUEST = 4
 
 
+class WhenFull(IntEnum):
+    WAIT = 1
+    FAIL = 2
+    DROP = 3
+
+
 class Status(NamedTuple):
     socket_path: str
     version: str
@@ -92,6 +98,28 @@ class Snapshot(NamedTuple):
     total_allocs: int
     total_frees: int
     blocks: list[SnapshotBlock]
+
+
+class SubscriberInfo(NamedTuple):
+    name: str
+    id: int
+    client: int
+    pid: int
+    is_present: bool
+    behind: int
+    dropped: int
+
+
+class QueueInfo(NamedTuple):
+    heap: str
+    name: str
+    uid: int
+    capacity: int
+    when_full: int  # a WhenFull
+    sent: int
+    depth: int
+    dropped: int
+    subscribers: list[SubscriberInfo]
 
 
 class SpaceInfo(NamedTuple):
