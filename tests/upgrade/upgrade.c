@@ -164,6 +164,14 @@ TEST(the_released_library_works_with_a_new_daemon)
     after_upgrade();
 }
 
+/* A package's upgrade replaces the library, but leaves a user's own daemon running. */
+TEST(the_new_library_works_with_the_released_daemon_and_through_its_upgrade)
+{
+    before_upgrade(RELEASED_DAEMON, LIBRARY_DIR, test_daemon_terminate);
+    test_daemon_restart(server);
+    after_upgrade();
+}
+
 TEST(a_program_built_against_the_released_header_runs_on_the_new_library)
 {
     before_upgrade(NULL, LIBRARY_DIR, test_daemon_kill);
