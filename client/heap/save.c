@@ -70,10 +70,11 @@ static int name_compare(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* A block that only its holders keep is left out, unless it had a name when the save began. */
+/* Messages are left out, as their queues are. So is a block that only its holders keep, unless it
+ * had a name when the save began. */
 static bool save_keeps(const struct save *save, const heapd_snapshot_block *block)
 {
-    return block->state == HEAPD_BLOCK_LIVE &&
+    return block->state == HEAPD_BLOCK_LIVE && !(block->flags & HEAPD_BLOCK_QUEUED) &&
            (!(block->flags & HEAPD_BLOCK_FREED) ||
             bsearch(&(heapd_name_info){.ref = block->ref}, save->names, save->held_count,
                     sizeof(*save->names), name_compare));

@@ -128,6 +128,11 @@ struct block *target_find_to_change(struct attachment *attachment, struct target
         refuse(HEAPD__ERROR__PUBLISHED,
                "a name owns the block at offset %" PRIu64 "; publish another or unpublish it",
                block_offset(block));
+    else if (block->flags & BLOCK_QUEUED)
+        refuse(HEAPD__ERROR__QUEUED,
+               "a queue owns the block at offset %" PRIu64
+               ", and frees it when every subscriber has acknowledged it",
+               block_offset(block));
     else if (!heap_guards_intact(&attachment->hosted->heap, block))
         refuse_heap_status(attachment->hosted, HEAP_BAD_GUARD, block_offset(block));
     else

@@ -17,6 +17,25 @@ static uint64_t count_flagged(heapd_heap *in, unsigned flag)
     return count;
 }
 
+TEST_LOOP(a_message_cannot_be_freed_resized_published_or_sent_again, 2)
+{
+    heapd_heap *in = heap_for(_i);
+    heapd_queue *queue = queue_with(in, 0, 0);
+    heapd_subscriber *subscriber = must_subscribe(queue, NULL);
+    void *block = pattern_new(in, MESSAGE_SIZE, 1);
+    heapd_ref ref = heapd_share(in, block);
+
+    OK(heapd_send(queue, block, 0));
+    EXPECT(heapd_free(in, block), HEAPD_E_QUEUED);
+    EXPECT(heapd_ref_free(in, ref), HEAPD_E_QUEUED);
+    EXPECT(heapd_send(queue, block, 0), HEAPD_E_QUEUED);
+    assert_refused(heapd_realloc(in, block, 1000), HEAPD_E_QUEUED);
+    assert_refused(heapd_publish(in, "name", block), HEAPD_E_QUEUED);
+    expect_numbers(subscriber, 1, 1);
+    OK(heapd_ack(subscriber));
+    ck_assert_uint_eq(summary_of(in).live_blocks, 0);
+}
+
 TEST(a_message_goes_with_the_last_acknowledgement_unless_it_is_held)
 {
     heapd_queue *queue = queue_with(heap, 0, 0);
@@ -70,6 +89,21 @@ TEST(a_common_heap_has_queues_too)
     ck_assert_uint_eq(count_flagged(common, HEAPD_BLOCK_QUEUED), 200);
     OK(heapd_ack(subscriber));
     ck_assert_uint_eq(summary_of(common).live_blocks, 0);
+}
+
+TEST(a_saved_heap_has_no_messages)
+{
+    heapd_queue *queue = queue_with(heap, 0, 0);
+    char *path = text_format("%s/saved", server->folder);
+    heapd_heap *loaded = NULL;
+
+    must_subscribe(queue, NULL);
+    send_numbers(heap, queue, 1, 10);
+    ck_assert(heapd_publish(heap, "root", must_malloc(heap, 1)));
+    OK(heapd_save_heap(heap, path));
+    OK(heapd_load_heap(client, "loaded", path, NULL, &loaded));
+    ck_assert_uint_eq(summary_of(loaded).live_blocks, 1);
+    free(path);
 }
 
 TEST(messages_outlive_their_sender_and_are_not_orphans)
