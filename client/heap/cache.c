@@ -9,8 +9,10 @@
 
 enum {
     STACK_MIN_ENTRIES = 16,
-    /* What a thread may keep of each size class. */
-    CACHE_MAX_ENTRIES = 256,
+    /* What a thread keeps of each size class at first, and at most. */
+    CACHE_MIN_ENTRIES = 64,
+    CACHE_MIN_BYTES = 16 << 10,
+    CACHE_MAX_ENTRIES = 512,
     CACHE_MAX_BYTES = 256 << 10,
     /* All threads together keep no more of a class than this part of the quota that is left. */
     ROOM_SHARE = 64,
@@ -105,19 +107,24 @@ static void cache_shed(struct cache *cache, unsigned size_class, size_t kept)
     stack->top -= count;
 }
 
-/* A stack doubles each time that it runs full or empty, up to what the thread may keep. That may
- * be nothing, since what one thread keeps is of no use to the others but counts toward the quota.
- */
-static size_t cache_next_capacity(const struct cache *cache, unsigned size_class)
+/* A stack doubles when it has run both empty and full, so a thread that only allocates or only
+ * frees keeps little. With many threads it may keep nothing, since what one thread keeps is of no
+ * use to the others but counts toward the quota. */
+static size_t cache_next_capacity(struct cache *cache, unsigned size_class)
 {
     const struct lease *lease = &cache->heap->lease;
     uint32_t threads = atomic_load_explicit(&lease->cache_count, memory_order_relaxed);
     uint64_t room = atomic_load_explicit(&lease->room, memory_order_relaxed);
-    uint32_t shared = (uint32_t)min_u64(max_u64(room / ROOM_SHARE, CACHE_MAX_BYTES), UINT32_MAX);
-    uint32_t bytes = (uint32_t)min_u64(shared / threads, CACHE_MAX_BYTES);
-    size_t doubled = max_u64(2 * stack_capacity(&cache->stacks[size_class]), STACK_MIN_ENTRIES);
+    uint64_t bytes =
+        min_u64(max_u64(room / ROOM_SHARE, CACHE_MAX_BYTES) / threads, CACHE_MAX_BYTES);
+    uint32_t size = size_class_size(size_class);
+    uint64_t grows = cache->ran_empty & cache->ran_full & UINT64_C(1) << size_class;
+    size_t capacity = max_u64(stack_capacity(&cache->stacks[size_class]) << (grows != 0),
+                              min_u64(CACHE_MIN_BYTES / size, CACHE_MIN_ENTRIES));
 
-    return min_u64(doubled, min_u64(bytes / size_class_size(size_class), CACHE_MAX_ENTRIES));
+    cache->ran_empty &= ~grows;
+    cache->ran_full &= ~grows;
+    return min_u64(capacity, min_u64(bytes / size, CACHE_MAX_ENTRIES));
 }
 
 bool cache_pop(struct cache *cache, unsigned size_class, struct entry *entry)
@@ -128,6 +135,7 @@ bool cache_pop(struct cache *cache, unsigned size_class, struct entry *entry)
         *entry = *--stack->top;
         return true;
     }
+    cache->ran_empty |= UINT64_C(1) << size_class;
 
     size_t capacity = cache_next_capacity(cache, size_class);
     if (capacity != stack_capacity(stack))
@@ -139,8 +147,10 @@ bool cache_pop(struct cache *cache, unsigned size_class, struct entry *entry)
 void cache_overflow(struct cache *cache, unsigned size_class, struct entry entry)
 {
     struct stack *stack = &cache->stacks[size_class];
-    size_t capacity = cache_next_capacity(cache, size_class);
 
+    cache->ran_full |= UINT64_C(1) << size_class;
+
+    size_t capacity = cache_next_capacity(cache, size_class);
     if (capacity <= stack_count(stack))
         cache_shed(cache, size_class, capacity / 2);
     if (capacity != stack_capacity(stack))

@@ -10,10 +10,11 @@ struct cache {
     uint32_t birth_state; /* of the slots that it takes */
 
     heapd_heap *heap;
-    struct shelf *shelf;    /* NULL until it has freed a large block of its own */
-    uint64_t grains_in_use; /* what it has allocated from spans, less what it has freed */
-    uint64_t probed_ms;     /* when it last made sure that the daemon is there */
-    int32_t allowance;      /* that it gave itself then */
+    uint64_t ran_empty, ran_full; /* a bit for each stack, since it last grew */
+    struct shelf *shelf;          /* NULL until it has freed a large block of its own */
+    uint64_t grains_in_use;       /* what it has allocated from spans, less what it has freed */
+    uint64_t probed_ms;           /* when it last made sure that the daemon is there */
+    int32_t allowance;            /* that it gave itself then */
     LIST_ENTRY(cache) of_heap, of_thread;
 };
 

@@ -16,7 +16,8 @@ enum {
     SPARE_STEP = 256, /* grains; a client that seldom asks gets none to spare */
     MAX_SPARE_GRAINS = 16 << 10,
     HUNGRY_MS = 1000, /* a grant that lasted less long was too small */
-    REST = 32,        /* allocations by request, before asking again */
+    MIN_REST = 32,    /* allocations; it doubles at each grant of nothing */
+    MAX_REST = 4096,
     /* Each run takes a chunk, so in a smaller heap a class starts with a rest, and a few blocks of
      * many sizes stay close together. */
     ROOMY_HEAP = 32 << 20,
@@ -68,9 +69,9 @@ static void lease_map_file(heapd_heap *heap, int descriptor)
     lease->run_chunks = (_Atomic uint32_t *)(lease->directory + heap->reserved / HEAP_CHUNK);
     lease->grains =
         (_Atomic uint64_t *)(file + lease->file_size - lease_grain_bytes(heap->reserved));
-    for (unsigned i = 0; i < SIZE_CLASSES; i++)
-        lease->appetites[i].is_resting = heap->reserved < ROOMY_HEAP;
-    lease->span_appetite.is_resting = heap->reserved < ROOMY_HEAP;
+    for (unsigned i = 0; i < SIZE_CLASSES && heap->reserved < ROOMY_HEAP; i++)
+        lease->appetites[i].rest_left = MIN_REST;
+    lease->room = heap->reserved;
     lease->page = (struct lease_page *)file;
 }
 
@@ -107,13 +108,6 @@ void lease_unmap(heapd_heap *heap)
         munmap(heap->lease.page, heap->lease.file_size);
     if (heap->lease.directory)
         munmap(heap->lease.directory, directory_size(heap));
-}
-
-/* Whether this allocation should be made by request, with no grant asked for. */
-static bool appetite_rests(struct appetite *appetite)
-{
-    appetite->is_resting = appetite->is_resting && ++appetite->skipped % (REST + 1);
-    return appetite->is_resting;
 }
 
 /* A grant that was used up quickly is followed by one twice the size. */
@@ -189,20 +183,24 @@ static bool runs_ask(heapd_heap *heap, unsigned size_class)
     uint32_t capacity = run_capacity(size_class_size(size_class));
     Heapd__Lease wanted = {.block_size = size_class_size(size_class)};
 
-    if (appetite_rests(appetite))
+    if (appetite->rest_left > 0) {
+        appetite->rest_left--;
         return false;
+    }
     wanted.count = appetite->amount ? appetite_next(appetite, capacity, GRANT_MAX_RUNS * capacity)
                                     : appetite_next(appetite, capacity, FIRST_GRANT_MAX);
     if (wanted.count > capacity)
         wanted.count -= wanted.count % capacity;
 
     const Heapd__Grant *grant = grant_ask(heap, &wanted);
-    appetite->is_resting = !grant || !grant->n_runs;
+    bool granted = grant && grant->n_runs;
     if (grant) {
         runs_accept(heap, grant, size_class);
         client_finish(heap->client);
     }
-    return !appetite->is_resting;
+    appetite->rest = granted ? 0 : (uint32_t)min_u64(2ULL * appetite->rest + MIN_REST, MAX_REST);
+    appetite->rest_left = appetite->rest;
+    return granted;
 }
 
 /* Another thread may have been granted more while this one waited for its turn to ask. */
@@ -220,10 +218,6 @@ bool lease_take_entry(heapd_heap *heap, unsigned size_class, struct entry *entry
 static bool span_ask(heapd_heap *heap, Heapd__Lease *wanted)
 {
     struct appetite *appetite = &heap->lease.span_appetite;
-
-    if (appetite_rests(appetite))
-        return false;
-
     uint32_t spare = appetite_next(appetite, SPARE_STEP, MAX_SPARE_GRAINS) - SPARE_STEP;
     if (spare >= wanted->grains) /* fewer would not save the next request */
         wanted->spare_grains += spare;

@@ -40,9 +40,8 @@ struct stack {
 /* How fast grants of one kind have been used up. */
 struct appetite {
     uint64_t asked_ms;
-    uint32_t amount;  /* that was asked for then */
-    uint32_t skipped; /* allocations that were made by request since a grant of nothing */
-    bool is_resting;
+    uint32_t amount;          /* that was asked for then */
+    uint32_t rest, rest_left; /* allocations to serve in other ways before asking again */
 };
 
 struct depot {

@@ -34,21 +34,22 @@ static inline bool entry_take(const struct cache *cache, struct entry entry, siz
 }
 
 /* A run's slots are as aligned as their size, so an aligned request takes a size that is a multiple
- * of its alignment. Whatever is too large for a run is cut from a span. */
+ * of its alignment. What is too large for a run is cut from a span, and so is what gets no run,
+ * unless that is for lack of quota. */
 static void *cache_allocate(struct cache *cache, struct large_order *order)
 {
     uint64_t total = size_for_request(order->size, false);
     uint64_t aligned = round_up(total, order->alignment);
     struct entry entry;
 
-    order->state = aligned > total || aligned > SIZE_CLASS_MAX ? state_loosen(cache->birth_state)
-                                                               : cache->birth_state;
+    order->state = state_loosen(cache->birth_state);
     if (aligned > SIZE_CLASS_MAX)
         return large_allocate(cache, order);
     while (cache_pop(cache, size_class_of(aligned), &entry))
-        if (entry_take(cache, entry, order->size, order->state))
+        if (entry_take(cache, entry, order->size,
+                       aligned > total ? order->state : cache->birth_state))
             return entry_payload(cache->heap, entry);
-    return NULL;
+    return cache->heap->lease.room >= HEAP_CHUNK ? large_allocate(cache, order) : NULL;
 }
 
 /* The daemon cannot see a slot that another thread is splitting or joining, so a shortage counts

@@ -171,13 +171,12 @@ static void *block_move(heapd_heap *heap, void *from, size_t kept, size_t size)
     return to;
 }
 
-static void *fail_to_move(size_t old_size)
+static void *fail_to_move(void)
 {
     if (heapd_last_error() == HEAPD_E_QUOTA)
         fail(HEAPD_E_QUOTA,
-             "the block of %zu bytes cannot grow where it is, and a move needs room "
-             "for both copies: %s",
-             old_size, heapd_last_message());
+             "the block cannot grow where it is, and a move needs room for both copies: %s",
+             heapd_last_message());
     return fail_allocation();
 }
 
@@ -188,15 +187,16 @@ static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, 
     heapd_block result;
     int error = block_call(heap, REQUEST(REALLOCATE), &reallocate, &result);
 
-    if (error == HEAPD_E_LIMIT) /* it is shared, and too large for the daemon to move */
-        error = heapd_ref_realloc(heap, heapd_share(heap, block), size, &result);
-    if (error)
+    /* This means that it is shared, and too large for the daemon to move. */
+    if (error == HEAPD_E_LIMIT && heapd_ref_realloc(heap, heapd_share(heap, block), size, &result))
+        return fail_to_move();
+    if (error && error != HEAPD_E_LIMIT)
         return fail_allocation();
     if (result.requested == size)
         return heap->payloads + result.offset;
 
     void *moved = block_move(heap, block, result.requested, size);
-    return moved ? moved : fail_to_move(result.requested);
+    return moved ? moved : fail_to_move();
 }
 
 /* A block that shrinks to half of its slot stays there, and lets the daemon take the rest. */

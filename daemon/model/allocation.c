@@ -149,20 +149,20 @@ static struct block *block_move(struct attachment *attachment, struct block *blo
     return block ? moved : NULL;
 }
 
-/* A block that keeps growing by request is better off in its client's lease, once the requests have
- * cost as much as a move would. */
+/* A block that keeps growing by request is better off in its client's lease. A large one is moved
+ * there once such requests have cost about as much as the move will. */
 static bool block_should_move(const struct attachment *attachment, const struct block *block,
                               uint64_t size)
 {
     struct lease *lease = attachment->lease;
 
-    if (!lease || size <= block->requested || size > LEASE_MAX_REQUEST)
+    if (!lease || !lease->grains || size + HEAP_HEADER <= block_size(block) ||
+        size > LEASE_MAX_REQUEST)
         return false;
-    lease->grown.times = lease->grown.ref == block_ref(block) ? lease->grown.times + 1 : 0;
-    lease->grown.ref = block_ref(block);
-    return lease->grown.times > MIN_GROWTHS + size / COPY_FOR_A_REQUEST &&
-           quota_room(attachment->client) > 2 * size &&
-           heap_largest_gap(lease_heap(lease)) > 2 * size;
+    if (size > COPY_FOR_A_REQUEST && ++lease->growths < MIN_GROWTHS + size / COPY_FOR_A_REQUEST)
+        return false;
+    lease->growths = 0;
+    return min_u64(quota_room(attachment->client), heap_largest_gap(lease_heap(lease))) > 2 * size;
 }
 
 struct block *block_reallocate(struct attachment *attachment, struct block *block, uint64_t size,

@@ -166,6 +166,8 @@ bool handle_protect(struct request *request)
                        protect->permissions & PERMISSION_WRITE
                            ? block->flags & ~(unsigned)BLOCK_READ_ONLY
                            : block->flags | BLOCK_READ_ONLY);
+    if (block && block->flags & BLOCK_READ_ONLY)
+        block_mark_guarded(request->attachment->hosted, block);
     return answer_block(request, block);
 }
 

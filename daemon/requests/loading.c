@@ -4,7 +4,7 @@
 #include "daemon/requests/table.h"
 
 #include "daemon/base/text.h"
-#include "daemon/model/block.h"
+#include "daemon/model/allocation.h"
 #include "daemon/model/quota.h"
 #include "heap/place.h"
 
@@ -50,6 +50,8 @@ bool handle_load_blocks(struct request *request)
         struct heap_place place = place_of(load->blocks[i]);
 
         heap_place(&hosted->heap, &place, attachment_id(request->attachment));
+        if (place.flags & BLOCK_READ_ONLY)
+            block_mark_guarded(hosted, heap_covering(&hosted->heap, ref_offset(place.ref)));
     }
     return true;
 }

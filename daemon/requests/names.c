@@ -14,8 +14,10 @@ bool handle_publish(struct request *request)
         return false;
 
     struct block *block = target_find_to_change(request->attachment, TARGET_OF(publish));
-    return block && name_publish(request->attachment, publish->name, block) &&
-           answer_block(request, block);
+    if (!block || !name_publish(request->attachment, publish->name, block))
+        return false;
+    block_mark_guarded(request->attachment->hosted, block);
+    return answer_block(request, block);
 }
 
 bool handle_unpublish(struct request *request)

@@ -9,7 +9,7 @@
 /* A slot of one of the runs, or what lies beyond its last. */
 struct pick {
     uint64_t offset, ref;
-    uint32_t word, slot_size;
+    uint32_t word, slot_size; /* a grain's word is counted on from those of the runs */
 };
 
 static void lease_open(struct scribbler *scribbler)
@@ -43,6 +43,7 @@ void scribbler_start(struct scribbler *scribbler)
     lease_open(scribbler);
     scribbler->heaps[1] = wire_open(&scribbler->wires[1], SCRIBBLED_HEAP, SCRIBBLED_RESERVE);
     scribbler->granted = 0;
+    scribbler->first_grain = 1;
     for (int i = 0; i < SCRIBBLER_RUNS; i++)
         scribbler->runs[i] = (struct scribbled_run){(uint32_t)i + 1, 1, HEAP_MIN_BLOCK};
     /* Without a run, the daemon would read none of the garbage. */
@@ -57,8 +58,24 @@ void scribbler_end(struct scribbler *scribbler)
     wire_deinit(&scribbler->wires[1]);
 }
 
+static struct pick grain_pick(const struct scribbler *scribbler, struct dice *dice)
+{
+    size_t words =
+        (scribbler->page_size - lease_grain_bytes(SCRIBBLED_RESERVE) - sizeof(struct lease_page)) /
+        sizeof(uint64_t);
+    uint32_t grain = scribbler->first_grain + dice_byte(dice) % 24;
+    uint32_t word = (uint32_t)words + grain;
+    uint64_t offset = grain_offset(grain);
+
+    return (struct pick){offset, ref_make(offset, word_generation(scribbler->page->words[word])),
+                         word, (1U + dice_byte(dice) % 8U) * HEAP_GRAIN};
+}
+
 static struct pick slot_pick(const struct scribbler *scribbler, struct dice *dice)
 {
+    if (dice_byte(dice) % 3 == 0)
+        return grain_pick(scribbler, dice);
+
     const struct scribbled_run *run = &scribbler->runs[dice_byte(dice) % SCRIBBLER_RUNS];
     uint32_t slots = run_capacity(run->slot_size) + 1;
     uint32_t choice = dice_byte(dice);
@@ -72,9 +89,26 @@ static struct pick slot_pick(const struct scribbler *scribbler, struct dice *dic
 
 static void ask_for_slots(struct scribbler *scribbler, struct dice *dice)
 {
-    uint64_t slot_size = size_for_request(dice_number(dice) % SCRIBBLER_QUOTA, false);
+    uint64_t slot_size = size_for_request(dice_number(dice) % SIZE_CLASS_MAX, false);
 
     slots_lease(scribbler, slot_size, (uint32_t)dice_number(dice));
+}
+
+static void ask_for_span(struct scribbler *scribbler, struct dice *dice)
+{
+    Heapd__Lease lease = HEAPD__LEASE__INIT;
+    struct wire *wire = &scribbler->wires[0];
+    unsigned shape = dice_byte(dice);
+
+    lease.heap = scribbler->heaps[0];
+    lease.grains = shape & 1 ? dice_byte(dice) : (uint32_t)dice_number(dice);
+    lease.spare_grains = (uint32_t)dice_number(dice);
+    lease.alignment = shape & 2 ? 1U << dice_byte(dice) % 23 : 0;
+    if (shape & 4)
+        lease.first_grain =
+            (uint32_t)(shape & 8 ? scribbler->first_grain + dice_byte(dice) : dice_number(dice));
+    if (!wire_call(wire, BODY(LEASE), &lease) && wire->reply.grant->grains)
+        scribbler->first_grain = wire->reply.grant->first_grain;
 }
 
 static void write_words(struct scribbler *scribbler, struct dice *dice)
@@ -83,7 +117,7 @@ static void write_words(struct scribbler *scribbler, struct dice *dice)
     unsigned shape = dice_byte(dice);
     uint32_t generation = shape & 8 ? (uint32_t)dice_number(dice) : ref_generation(pick.ref);
     uint64_t requested = shape & 16 ? dice_number(dice) : pick.slot_size - HEAP_HEADER;
-    uint64_t word = word_make(generation, requested, shape & WORD_STATE_MASK);
+    uint64_t word = word_make(generation, requested, shape % 8) | (shape > 240 ? WORD_QUEUED : 0);
     uint32_t stride = shape & 32 ? 2 : 1;
 
     for (uint32_t i = 0, count = shape & 64 ? dice_byte(dice) : 1; i < count; i++)
@@ -93,7 +127,8 @@ static void write_words(struct scribbler *scribbler, struct dice *dice)
 static void write_queue(struct scribbler *scribbler, struct dice *dice)
 {
     struct lease_page *page = scribbler->page;
-    uint64_t ref = slot_pick(scribbler, dice).ref;
+    uint64_t ref =
+        slot_pick(scribbler, dice).ref & (dice_byte(dice) < 192 ? UINT64_MAX : UINT32_MAX);
 
     page->queue[page->queue_tail++ % LEASE_QUEUE] = dice_byte(dice) < 224 ? ref : dice_number(dice);
 }
@@ -203,9 +238,9 @@ static void ask_about_heap(struct scribbler *scribbler, struct dice *dice)
 void scribbler_step(struct scribbler *scribbler, struct dice *dice)
 {
     static void (*const steps[])(struct scribbler *, struct dice *) = {
-        ask_for_slots, write_words,    write_words,    write_words,
-        write_queue,   write_header,   ask_about_slot, ask_about_slot,
-        ask_to_resize, ask_to_publish, ask_for_block,  ask_about_heap,
+        ask_for_slots,  ask_for_span,  write_words,    write_words,    write_words,
+        write_queue,    write_header,  ask_about_slot, ask_about_slot, ask_to_resize,
+        ask_to_publish, ask_for_block, ask_about_heap,
     };
 
     steps[dice_byte(dice) % COUNT_OF(steps)](scribbler, dice);

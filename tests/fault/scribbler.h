@@ -24,6 +24,7 @@ struct scribbler {
         uint32_t chunk, first_word, slot_size;
     } runs[SCRIBBLER_RUNS]; /* the latest that were granted */
     unsigned granted;
+    uint32_t first_grain; /* of the latest span */
 };
 
 /* Its wires must have been initialised. */

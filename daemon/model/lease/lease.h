@@ -66,10 +66,7 @@ struct lease {
         uint64_t read_at;  /* the stamp of that effort */
     } queue;
     uint32_t searched_chunk; /* where the search for holes to start a run in has got to */
-    struct {
-        uint64_t ref;
-        uint32_t times;
-    } grown; /* the block that its client last grew by request, and how often in a row */
+    uint32_t growths;        /* by request, since a block was last sent back to the lease */
     uint32_t decays_due;
     bool is_decaying;
     uint64_t end_effort; /* when it began, or 0 */
