@@ -76,6 +76,7 @@ enum {
     HEAPD_E_FORMAT = -35,      /* a damaged or inconsistent file */
     HEAPD_E_QUEUE_FULL = -36,  /* the queue has no room, and its sends do not wait */
     HEAPD_E_QUEUED = -37,      /* a queue owns the block */
+    HEAPD_E_IDLE = -38,        /* the emulator reaches no frame point */
 };
 
 /* This thread's latest failure. As with errno, it means something only right after one. */
@@ -541,6 +542,21 @@ typedef struct heapd_segment {
     uint32_t address, size;
 } heapd_segment;
 
+enum {
+    HEAPD_LITTLE_ENDIAN,
+    HEAPD_BIG_ENDIAN,
+};
+
+/* What a space emulates. It is fixed when the space is made, and checkpoints store it. Each text is
+ * printable ASCII, and empty if it is unknown. */
+typedef struct heapd_identity {
+    char system[24];   /* such as "gba" */
+    char emulator[64]; /* its name, without a version */
+    char content[80];  /* a hash of the game, such as "crc32:1f2e3d4c" */
+    char cpu[24];      /* such as "arm", "sm83", "6502", "65816" or "mips" */
+    uint32_t byte_order;
+} heapd_identity;
+
 typedef struct heapd_space_options {
     size_t struct_size;
     uint32_t profile, flags;
@@ -551,6 +567,7 @@ typedef struct heapd_space_options {
     heapd_segment text, rodata, data;
     uint32_t bss_size, stack_size;
     uint32_t padding; /* ignored */
+    const heapd_identity *identity;
 } heapd_space_options;
 
 /* Makes a space, which the caller owns. Spaces are named as heaps are. HEAPD_E_EXISTS gives the
@@ -577,7 +594,11 @@ typedef struct heapd_space_info {
     uint64_t generation, exec_generation; /* move when the map, or executable memory, changes */
     uint64_t frame, restores;
     uint32_t last_operation, last_address, last_result; /* of ControlMemory */
-    uint32_t reserved[9];
+    bool idle;              /* the owner lives, but has reached no frame point for a second */
+    uint64_t loads, resets; /* that the emulator made by itself; see heapd_announce */
+    /* Never NULL. It lasts as long as the handle or the list that it came from. */
+    const heapd_identity *identity;
+    uint32_t reserved[2];
 } heapd_space_info;
 
 /* Makes no request. */
@@ -596,8 +617,15 @@ typedef struct heapd_mapping {
     char label[HEAPD_LABEL_SIZE]; /* "text", "heap", "stack" and so on, or the owner's own */
 } heapd_mapping;
 
-/* One consistent copy of the map, in address order. The caller frees `*mappings` with free(). */
+/* One consistent copy of the map, in address order. The caller frees `*mappings` with free().
+ * A mapping of a mirrored bank can start and end at any byte. */
 int heapd_space_maps(heapd_space *space, heapd_mapping **mappings, size_t *count);
+
+/* Finds the first stretch of touched pages among `size` bytes at a mapping's or a bank's `host`,
+ * cut to that range. `*length` is 0 if there is none. All other pages hold zeros, and reading them
+ * through `host` would make them resident, which the calls below never do for a tool. */
+int heapd_find_touched(heapd_space *space, const void *host, uint64_t size, uint64_t *skipped,
+                       uint64_t *length);
 
 /* ---- Guest memory ---- */
 
@@ -726,6 +754,38 @@ int heapd_bank_open(heapd_space *space, const char *other_space, const char *nam
 int heapd_bank_close(heapd_space *space, uint32_t handle);
 
 enum {
+    HEAPD_BANK_MIRRORED = 1 << 0,
+    /* A mirrored ROM. It is copied once, tools cannot write it, and checkpoints leave it out. */
+    HEAPD_BANK_CONSTANT = 1 << 1,
+};
+
+/* For the owner. Makes a bank that is a copy of `size` bytes of the emulator's own memory. Each
+ * frame point first stores the tools' writes in `source`, and then copies it. A restore writes
+ * `source` too, before it calls the `restore` hook. flags: HEAPD_BANK_CONSTANT */
+int heapd_bank_mirror(heapd_space *space, const char *name, void *source, uint64_t size,
+                      unsigned flags, heapd_bank *bank);
+/* Says where a mirrored bank's memory is now, and copies it. It makes no request, and hooks may
+ * call it. While the source is NULL, as it is after heapd_space_adopt, the bank keeps its contents
+ * and the tools' writes. */
+int heapd_bank_move(heapd_space *space, uint32_t handle, void *source);
+
+typedef struct heapd_bank_info {
+    char name[HEAPD_LABEL_SIZE];
+    uint32_t handle, flags;
+    uint64_t size;   /* in bytes */
+    uint64_t offset; /* with `host`, as in heapd_mapping */
+    void *host;
+} heapd_bank_info;
+
+/* Every bank that the space has open or mapped. The caller frees `*banks` with free(). */
+int heapd_space_banks(heapd_space *space, heapd_bank_info **banks, size_t *count);
+/* As heapd_peek and heapd_patch, whether the bank is mapped or not. After HEAPD_E_FAULT,
+ * heapd_fault_address gives an offset. HEAPD_E_NOT_FOUND if the bank has ended. */
+int heapd_bank_read(heapd_space *space, uint32_t handle, uint32_t offset, void *out, size_t size);
+int heapd_bank_write(heapd_space *space, uint32_t handle, uint32_t offset, const void *data,
+                     size_t size);
+
+enum {
     HEAPD_EDIT_MAP, /* replaces whatever was there */
     HEAPD_EDIT_PROTECT,
     HEAPD_EDIT_UNMAP,
@@ -741,7 +801,9 @@ typedef struct heapd_edit {
     const char *label;
 } heapd_edit;
 
-/* Makes up to 1,024 edits of whole pages, in order, in one request: all of them or none. */
+/* Makes up to 1,024 edits of whole pages, in order, in one request: all of them or none.
+ * A mirrored bank can be mapped from any byte to any byte. A space has up to 256 such mappings that
+ * are not whole pages; only tools and the checked accessors see them. */
 int heapd_remap(heapd_space *space, const heapd_edit *edits, size_t count);
 
 /* ---- The owner's views and frame point. They all outlive the daemon. ---- */
@@ -753,8 +815,8 @@ typedef struct heapd_run {
     void *host; /* writable, whatever the permissions */
 } heapd_run;
 
-#define HEAPD_REGISTERS 17                /* r0 to r12, sp, lr, pc, cpsr */
-#define HEAPD_MAX_BLOB ((size_t)16 << 20) /* of an emulator's own state in a checkpoint */
+#define HEAPD_REGISTERS 17                 /* r0 to r12, sp, lr, pc, cpsr */
+#define HEAPD_MAX_BLOB ((size_t)512 << 20) /* of an emulator's own state in a checkpoint */
 
 /* Any may be NULL. They run inside the owner's own calls, on the calling thread. They may read and
  * write guest memory, but must not change the map or call heapd_frame. */
@@ -773,6 +835,12 @@ typedef struct heapd_hooks {
     size_t (*save)(void *context, void *blob, size_t capacity);
     /* Takes that state back, once the map and the memory are restored. It may come from a file. */
     void (*restore)(void *context, const void *blob, size_t size);
+    /* Asked before a restore changes anything. Returns NULL to allow it, or else the reason why
+     * not, which the caller gets with HEAPD_E_MISMATCH. */
+    const char *(*check_restore)(void *context, const void *blob, size_t size);
+    /* Asked before a tool's write reaches a mirrored bank's source. False drops the write. */
+    bool (*check_write)(void *context, uint32_t bank, uint32_t offset, const void *data,
+                        size_t size);
 } heapd_hooks;
 
 /* Calls `mapped` for the present map before it returns. */
@@ -781,9 +849,13 @@ int heapd_set_hooks(heapd_space *space, const heapd_hooks *hooks);
 /* 2^20 host pointers, by guest page, as dynarmic wants them. An entry is NULL unless its page is
  * readable, writable and unmarked. */
 int heapd_pointer_table(heapd_space *space, uint8_t ***table);
+/* A second table, which has read-only pages too. Loads from those are then as fast as any, but
+ * nothing stops a store to one through this table. */
+int heapd_readable_table(heapd_space *space, uint8_t ***table);
 /* 4 GiB laid out like the guest, in which the host faults on what the guest may not do, and on
  * marked and write-only pages. HEAPD_E_UNSUPPORTED unless the host's pages are 4 KiB. If the host
- * later cannot map a change into it, that call gives HEAPD_E_SYSTEM, but the change stands. */
+ * later cannot map a change into it, all of it faults until a frame point can mend it. Until then
+ * heapd_frame gives HEAPD_E_SYSTEM. */
 int heapd_arena(heapd_space *space, uint8_t **arena);
 
 enum {
@@ -798,12 +870,23 @@ int heapd_mark(heapd_space *space, uint32_t address, uint64_t size, unsigned mar
  * saves and restores, calls the hooks, and stays here while a tool has paused the space. With
  * nobody waiting it makes no system call. After an error the emulator can simply carry on. */
 int heapd_frame(heapd_space *space);
+/* The same, but it stays for no pause, and at most `wait_ms` for a tool's save or restore. While
+ * `*hold` is true, run no guest code and call it again soon; such a call counts no frame. */
+int heapd_frame_poll(heapd_space *space, int wait_ms, bool *hold);
+/* Stores the tools' writes in the mirrored banks' sources, outside a frame point: before the first
+ * frame after an idle time, for instance. It costs a few nanoseconds if there are none. */
+int heapd_take_writes(heapd_space *space);
+/* Tells tools that the emulator has loaded a state or reset by itself, and copies the mirrored
+ * banks. `event` is HEAPD_EVENT_LOAD or HEAPD_EVENT_RESET. */
+int heapd_announce(heapd_space *space, unsigned event);
 
 /* ---- Tools on a running guest ----
  *
  * These wait for the owner's frame point: for ever if `timeout_ms` is negative, else until
  * HEAPD_E_TIMEOUT, after which nothing has happened. If the daemon itself does not answer, they
- * give up a second after the timeout. What it had accepted before is withdrawn when it wakes. */
+ * give up a second after the timeout. What it had accepted before is withdrawn when it wakes.
+ * If the owner is idle, heapd_batch runs at once. The others then give HEAPD_E_IDLE within two
+ * seconds, as saves and restores do. */
 
 enum {
     HEAPD_ACCESS_READ,
@@ -811,6 +894,9 @@ enum {
     HEAPD_ACCESS_WRITE,
     HEAPD_ACCESS_PATCH,
 };
+
+/* Add this to a kind, and `address` is an offset in that bank. */
+#define HEAPD_IN_BANK(handle) ((uint32_t)(handle) << 8)
 
 typedef struct heapd_access {
     uint32_t kind, address, size;
@@ -841,6 +927,8 @@ enum {
     HEAPD_EVENT_OWNER = 1 << 2, /* the owner left, or a new one adopted the space */
     HEAPD_EVENT_PAUSE = 1 << 3, /* it was paused or resumed */
     HEAPD_EVENT_END = 1 << 4,
+    HEAPD_EVENT_LOAD = 1 << 5, /* the emulator loaded a state of its own */
+    HEAPD_EVENT_RESET = 1 << 6,
 };
 
 /* A watch that wakes at each event. */
@@ -860,10 +948,15 @@ typedef struct heapd_rewind heapd_rewind;
  * be NULL, are shared with it; either may be freed first. */
 int heapd_checkpoint_save(heapd_space *space, const heapd_checkpoint *base, int timeout_ms,
                           heapd_checkpoint **checkpoint);
-/* All or nothing, into any space of the same profile and budget. */
+/* All or nothing, into any space of the same profile and budget. HEAPD_E_MISMATCH if the identities
+ * differ, if the checkpoint lacks a bank that the owner has open, or if the owner refuses. */
 int heapd_checkpoint_restore(heapd_space *space, const heapd_checkpoint *checkpoint,
                              int timeout_ms);
 void heapd_checkpoint_free(heapd_checkpoint *checkpoint);
+
+/* For the owner: has the kernel note which pages this process writes, so that its own saves need
+ * compare only those. HEAPD_E_UNSUPPORTED before Linux 6.7, and then all pages are compared. */
+int heapd_track_writes(heapd_space *space);
 
 /* Replaces the file atomically. */
 int heapd_checkpoint_write_file(const heapd_checkpoint *checkpoint, const char *path);
@@ -873,14 +966,17 @@ int heapd_checkpoint_read_file(const char *path, heapd_checkpoint **checkpoint);
 typedef struct heapd_checkpoint_info {
     uint32_t profile;
     uint64_t budget, frame;
-    uint64_t bytes;  /* of guest memory */
-    uint64_t stored; /* bytes of pages that it did not share with its base */
-    const void *blob;
+    uint64_t bytes;   /* of guest memory */
+    uint64_t stored;  /* bytes of pages that it did not share with its base */
+    const void *blob; /* put together by the first call; NULL if there is no memory for that */
     size_t blob_size;
 } heapd_checkpoint_info;
 
 void heapd_checkpoint_get_info(const heapd_checkpoint *checkpoint, heapd_checkpoint_info *info);
-/* As heapd_space_maps and heapd_peek. `host` is NULL, and blocks of other spaces are left out. */
+/* It lasts as long as the checkpoint. */
+const heapd_identity *heapd_checkpoint_identity(const heapd_checkpoint *checkpoint);
+/* As heapd_space_maps and heapd_peek. `host` is NULL. Constant banks, and the memory blocks of
+ * other spaces, are left out. */
 int heapd_checkpoint_maps(const heapd_checkpoint *checkpoint, heapd_mapping **mappings,
                           size_t *count);
 int heapd_checkpoint_peek(const heapd_checkpoint *checkpoint, uint32_t address, void *out,

@@ -33,6 +33,7 @@ struct request {
     union {
         ProtobufCMessage base;
         Heapd__Answer guest;
+        Heapd__Area area;
         Heapd__Batch batch;
         Heapd__Block block;
         Heapd__Commit commit;

@@ -83,6 +83,8 @@ static const struct request_type request_types[] = {
     [ON(DISOWN_SPACE)] = {handle_disown_space, OWNS_SPACE, CHANGES, EMPTY},
     [ON(WATCH_SPACE)] = {handle_watch_space, READS_SPACE, LOOKS, EMPTY},
     [ON(GET_COMMIT)] = {handle_get_commit, READS_SPACE, LOOKS, GIVES(COMMIT, commit)},
+    [ON(RESERVE_POOL)] = {handle_reserve_pool, WRITES_SPACE, LOOKS, EMPTY},
+    [ON(ANNOUNCE)] = {handle_announce, OWNS_SPACE, LOOKS, EMPTY},
 
     [ON(CONTROL_MEMORY)] = {handle_control_memory, DRIVES_SPACE, CHANGES, GIVES(ANSWER, answer)},
     [ON(QUERY_MEMORY)] = {handle_query_memory, READS_SPACE, CHANGES, GIVES(REGION, region)},
@@ -95,6 +97,7 @@ static const struct request_type request_types[] = {
     [ON(FRAME)] = {handle_frame, OWNS_SPACE, CHANGES, GIVES(ORDERS, orders)},
     [ON(SUBMIT_JOB)] = {handle_submit_job, READS_SPACE, CHANGES, GIVES(JOB, job_status)},
     [ON(JOB)] = {handle_job, ON_SPACE, CHANGES, GIVES(JOB, job_status)},
+    [ON(RESERVE_AREA)] = {handle_reserve_area, WRITES_SPACE, CHANGES, GIVES(AREA, area)},
     [ON(RESTORE)] = {handle_restore, WRITES_SPACE, CHANGES, EMPTY},
 };
 

@@ -61,9 +61,9 @@ request_fn handle_snapshot, handle_snapshot_page, handle_validate;
 /* spaces.c */
 request_fn handle_create_space, handle_find_space, handle_destroy_space, handle_list_spaces,
     handle_map_space, handle_adopt_space, handle_disown_space, handle_watch_space,
-    handle_get_commit;
+    handle_get_commit, handle_reserve_pool, handle_announce;
 /* guest.c */
 request_fn handle_control_memory, handle_query_memory, handle_kernel_call, handle_bank_call,
     handle_remap, handle_guest_read, handle_guest_write;
 /* jobs.c */
-request_fn handle_frame, handle_submit_job, handle_job, handle_restore;
+request_fn handle_frame, handle_submit_job, handle_job, handle_reserve_area, handle_restore;

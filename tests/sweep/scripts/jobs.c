@@ -19,7 +19,11 @@ static struct tickets {
 
 static void begin(void)
 {
-    space = space_create(client, "game", HEAPD_PROFILE_HLE, 0)->id;
+    heapd_space *made = space_create(client, "game", HEAPD_PROFILE_HLE, 0);
+
+    /* An owner that keeps no time never becomes idle, however long the steps take. */
+    made->exchange->seen_ms = 0;
+    space = made->id;
     must_open(peer, "game", 0);
     frame = 0;
     is_held = false;
