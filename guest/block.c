@@ -3,6 +3,10 @@
 
 #include "guest/guest.h"
 
+enum {
+    MAX_MIRROR_SIZE = 1 << 30
+};
+
 const struct guest_block *guest_block_find(const struct guest *guest, uint32_t handle)
 {
     const struct guest_block *block = &guest->blocks[guest_block_slot(handle)];
@@ -24,14 +28,19 @@ static uint8_t block_tag(uint32_t handle)
     return (uint8_t)(guest_block_slot(handle) + 1);
 }
 
+uint32_t guest_handle_new(struct guest *guest, uint32_t slot)
+{
+    guest->blocks_made = guest->blocks_made % ((1U << 24) / GUEST_MAX_BLOCKS - 1) + 1;
+    return guest->blocks_made * GUEST_MAX_BLOCKS + slot;
+}
+
 /* Returns the block's handle, or 0 if there is no slot. */
 static uint32_t block_add(struct guest *guest, struct guest_block block)
 {
     for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++) {
         if (guest->blocks[slot].handle)
             continue;
-        guest->blocks_made = guest->blocks_made % (UINT32_MAX / GUEST_MAX_BLOCKS) + 1;
-        block.handle = guest->blocks_made * GUEST_MAX_BLOCKS + slot;
+        block.handle = guest_handle_new(guest, slot);
         block.open = true;
         guest->blocks[slot] = block;
         return block.handle;
@@ -39,34 +48,59 @@ static uint32_t block_add(struct guest *guest, struct guest_block block)
     return 0;
 }
 
-static guest_result pool_take(const struct guest *guest, struct guest_block *block)
+/* A pooled block that has any of these pages, or NULL. */
+static const struct guest_block *pool_occupant(const struct guest *guest, uint32_t first,
+                                               uint32_t count)
 {
-    struct guest_window pool = guest_pool(guest_profile(guest), guest->budget);
+    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++) {
+        const struct guest_block *block = &guest->blocks[slot];
+        uint32_t start = (uint32_t)block->backing;
+
+        if (block->place == GUEST_BLOCK_POOLED && start < first + count &&
+            first < start + block->count)
+            return block;
+    }
+    return NULL;
+}
+
+bool guest_pool_is_free(const struct guest *guest, uint32_t first, uint32_t count)
+{
+    return guest_window_holds(guest_own_pool(guest), first, count) &&
+           !pool_occupant(guest, first, count);
+}
+
+bool guest_pool_place(const struct guest *guest, struct guest_block *block)
+{
+    struct guest_window pool = guest_own_pool(guest);
     uint32_t first = pool.first;
 
+    for (const struct guest_block *other; (other = pool_occupant(guest, first, block->count));)
+        first = (uint32_t)other->backing + other->count;
+    block->backing = (int32_t)first;
+    return guest_window_holds(pool, first, block->count);
+}
+
+static guest_result pool_take(const struct guest *guest, struct guest_block *block)
+{
     if (!block->service && (uint64_t)guest->used + block->count > guest->budget)
         return guest_profile(guest)->over_budget;
-    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS;) {
-        const struct guest_block *other = &guest->blocks[slot++];
-        uint32_t start = (uint32_t)other->backing;
-
-        if (other->place == GUEST_BLOCK_POOLED && start < first + block->count &&
-            first < start + other->count) {
-            first = start + other->count;
-            slot = 0;
-        }
-    }
-    block->backing = (int32_t)first;
-    return guest_window_holds(pool, first, block->count) ? GUEST_OK : GUEST_EXHAUSTED;
+    return guest_pool_place(guest, block) ? GUEST_OK : GUEST_EXHAUSTED;
 }
+
+struct source {
+    uint8_t pin;
+    bool may_be_image;
+};
 
 static bool may_be_source(const struct guest_fragment *fragment, const void *context)
 {
-    const struct guest_block *block = context;
+    const struct source *source = context;
 
-    return guest_fragment_is_allocated(fragment) && fragment->permissions == GUEST_READ_WRITE &&
+    return (guest_fragment_is_allocated(fragment) ||
+            (source->may_be_image && fragment->kind == GUEST_KIND_LOADER)) &&
+           fragment->permissions == GUEST_READ_WRITE &&
            (fragment->state == GUEST_PRIVATE || fragment->state == GUEST_CONTINUOUS) &&
-           fragment->tag == block->pin;
+           fragment->tag == source->pin;
 }
 
 static guest_result source_take(const struct guest *guest, struct guest_block *block,
@@ -77,7 +111,8 @@ static guest_result source_take(const struct guest *guest, struct guest_block *b
     block->place = GUEST_BLOCK_SOURCED;
     block->backing = (int32_t)first;
     block->pin = start ? start->tag : 0;
-    return guest_map_covers(&guest->map, first, block->count, may_be_source, block)
+    return guest_map_covers(&guest->map, first, block->count, may_be_source,
+                            &(struct source){block->pin, guest_profile(guest)->lenient_blocks})
                ? GUEST_OK
                : GUEST_WRONG_STATE;
 }
@@ -106,10 +141,26 @@ static guest_result request_check(const struct guest_block_request *request)
     return GUEST_OK;
 }
 
+uint64_t guest_mirror_pages(uint8_t mirror, uint64_t length)
+{
+    uint64_t pages = guest_pages_for(length);
+
+    return mirror & GUEST_CONSTANT ? pages : 2 * pages + (pages + 7) / 8;
+}
+
 struct guest_answer guest_block_create(struct guest *guest, struct guest_block_request request)
 {
+    uint32_t length = request.mirror ? (uint32_t)request.size : 0;
+
+    if (request.mirror && request.size > MAX_MIRROR_SIZE)
+        return guest_answer(guest, GUEST_MISALIGNED_SIZE, 0);
+    if (request.mirror)
+        request.size = guest_bytes(guest_mirror_pages(request.mirror, length));
+
     struct guest_block block = {
         .count = (uint32_t)(request.size / GUEST_PAGE_SIZE),
+        .length = length,
+        .mirror = request.mirror,
         .permissions = (uint8_t)request.permissions,
         .other_permissions = (uint8_t)request.other_permissions,
         .service = request.service,
@@ -132,7 +183,7 @@ struct guest_answer guest_block_create(struct guest *guest, struct guest_block_r
 struct guest_answer guest_block_import(struct guest *guest, const struct guest_block *block,
                                        uint32_t origin, int32_t distance)
 {
-    if (!block || block->place == GUEST_BLOCK_FOREIGN)
+    if (!block || block->place == GUEST_BLOCK_FOREIGN || block->mirror)
         return guest_answer(guest, GUEST_BAD_HANDLE, 0);
 
     struct guest_block import = {
@@ -152,6 +203,14 @@ struct guest_answer guest_block_import(struct guest *guest, const struct guest_b
 void guest_block_set_exported(struct guest *guest, uint32_t handle, bool exported)
 {
     guest->blocks[guest_block_slot(handle)].exported = exported;
+}
+
+bool guest_shares(const struct guest *guest)
+{
+    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++)
+        if (guest->blocks[slot].exported || guest->blocks[slot].origin)
+            return true;
+    return false;
 }
 
 bool guest_imports(const struct guest *guest, uint32_t origin, uint32_t origin_handle)
@@ -174,8 +233,8 @@ static uint32_t block_mapping_count(const struct guest_map *map, uint8_t tag)
     return count;
 }
 
-static struct guest_fragment block_fragment(const struct guest_block *block, uint32_t first,
-                                            uint32_t permissions)
+struct guest_fragment guest_block_fragment(const struct guest_block *block, uint32_t first,
+                                           uint32_t permissions)
 {
     struct guest_fragment fragment = {
         .first = first,
@@ -192,15 +251,22 @@ static struct guest_fragment block_fragment(const struct guest_block *block, uin
 }
 
 static guest_result block_map(struct guest *guest, const struct guest_block *block,
-                              uint32_t address, uint32_t permissions)
+                              uint32_t *address, uint32_t permissions)
 {
-    struct guest_window window = {GUEST_HEAP_END, GUEST_SHARED_END};
+    bool is_lenient = guest_profile(guest)->lenient_blocks;
+    struct guest_window window = {is_lenient ? GUEST_HEAP_FIRST : GUEST_HEAP_END, GUEST_SHARED_END};
     uint32_t granted = block->service ? block->other_permissions : block->permissions;
-    struct guest_fragment fragment = block_fragment(
-        block, address / GUEST_PAGE_SIZE, permissions == GUEST_DONT_CARE ? granted : permissions);
+    struct guest_fragment fragment = guest_block_fragment(
+        block, *address / GUEST_PAGE_SIZE, permissions == GUEST_DONT_CARE ? granted : permissions);
 
-    if (!guest_is_aligned(address))
+    if (!guest_is_aligned(*address))
         return GUEST_MISALIGNED_ADDRESS;
+    if (is_lenient && block->service && *address == 0) {
+        window = guest_linear_window(false);
+        if (!guest_map_find_gap(&guest->map, window, fragment.count, &fragment.first))
+            return GUEST_EXHAUSTED;
+        *address = fragment.first * GUEST_PAGE_SIZE;
+    }
     if (!guest_window_holds(window, fragment.first, fragment.count))
         return GUEST_OUT_OF_RANGE;
     if (permissions != GUEST_DONT_CARE && (permissions & ~granted))
@@ -218,9 +284,9 @@ struct guest_answer guest_block_map(struct guest *guest, uint32_t handle, uint32
                                     uint32_t permissions)
 {
     const struct guest_block *block = guest_block_find(guest, handle);
+    guest_result result = block ? block_map(guest, block, &address, permissions) : GUEST_BAD_HANDLE;
 
-    return guest_answer(
-        guest, block ? block_map(guest, block, address, permissions) : GUEST_BAD_HANDLE, address);
+    return guest_answer(guest, result, address);
 }
 
 struct guest_answer guest_block_unmap(struct guest *guest, uint32_t handle, uint32_t address)
@@ -244,62 +310,16 @@ struct guest_answer guest_block_close(struct guest *guest, uint32_t handle)
     return guest_answer(guest, GUEST_OK, 0);
 }
 
-static const char *edit_map(struct guest *guest, const struct guest_edit *edit)
+bool guest_text_is_printable(const char *text, size_t length)
 {
-    const struct guest_block *bank = guest_block_find(guest, edit->bank);
-
-    if (!bank)
-        return "no open bank has this handle";
-    if (!guest_is_aligned(edit->bank_offset))
-        return "the offset in the bank is not whole pages";
-    if (edit->bank_offset > guest_bytes(bank->count) ||
-        edit->size > guest_bytes(bank->count) - edit->bank_offset)
-        return "the range runs past the end of the bank";
-
-    struct guest_fragment fragment =
-        block_fragment(bank, edit->address / GUEST_PAGE_SIZE, edit->permissions);
-    fragment.count = (uint32_t)(edit->size / GUEST_PAGE_SIZE);
-    fragment.backing += (int32_t)(edit->bank_offset / GUEST_PAGE_SIZE);
-    fragment.state = bank->place == GUEST_BLOCK_FOREIGN ? GUEST_SHARED : GUEST_PRIVATE;
-    if (edit->label[0])
-        strncpy(fragment.label, edit->label, sizeof(fragment.label) - 1);
-    guest_map_put(&guest->map, &fragment);
-    return NULL;
-}
-
-const char *guest_edit(struct guest *guest, const struct guest_edit *edit)
-{
-    uint32_t first = edit->address / GUEST_PAGE_SIZE;
-    uint32_t count = (uint32_t)(edit->size / GUEST_PAGE_SIZE);
-
-    if (edit->size == 0 || !guest_is_aligned(edit->address) || !guest_is_aligned(edit->size))
-        return "the range is empty, or is not whole pages";
-    if (edit->size > guest_bytes(GUEST_PAGES - first))
-        return "the range ends above 4 GiB";
-    if (edit->permissions > GUEST_ANY_PERMISSION)
-        return "permissions are read, write and execute";
-    if (edit->kind == GUEST_EDIT_MAP)
-        return edit_map(guest, edit);
-    if (edit->kind == GUEST_EDIT_UNMAP) {
-        guest_map_remove(&guest->map, first, count);
-        return NULL;
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] < ' ' || text[i] > '~')
+            return false;
     }
-    if (edit->kind != GUEST_EDIT_PROTECT)
-        return "there is no such kind of edit";
-    if (!guest_map_covers(&guest->map, first, count, NULL, NULL))
-        return "a page to protect is not mapped";
-
-    struct guest_slice slice = guest_map_cut(&guest->map, first, count);
-    for (struct guest_fragment *fragment = slice.begin; fragment < slice.end; fragment++)
-        fragment->permissions = (uint8_t)edit->permissions;
-    return NULL;
+    return true;
 }
 
 bool guest_label_is_valid(const char *label, size_t length)
 {
-    for (size_t i = 0; i < length; i++) {
-        if (label[i] < ' ' || label[i] > '~')
-            return false;
-    }
-    return length < GUEST_LABEL_SIZE;
+    return length < GUEST_LABEL_SIZE && guest_text_is_printable(label, length);
 }

@@ -180,7 +180,7 @@ static guest_result arguments_check(const struct guest_control *call, bool may_b
     return call->permissions > GUEST_READ_WRITE ? GUEST_BAD_COMBINATION : GUEST_OK;
 }
 
-static guest_result control_run(struct guest *guest, uint32_t operation, struct change *change)
+static guest_result control_apply(struct guest *guest, uint32_t operation, struct change *change)
 {
     if (operation == GUEST_OP_MAP)
         return control_map(guest, change);
@@ -220,6 +220,6 @@ struct guest_answer guest_control_memory(struct guest *guest, struct guest_contr
 
     struct change change = {call.address / GUEST_PAGE_SIZE, call.source / GUEST_PAGE_SIZE,
                             call.size / GUEST_PAGE_SIZE, (uint8_t)call.permissions};
-    result = control_run(guest, operation, &change);
+    result = control_apply(guest, operation, &change);
     return guest_answer(guest, result, change.first * GUEST_PAGE_SIZE);
 }

@@ -127,7 +127,10 @@ bool guest_init(struct guest *guest, const struct guest_layout *layout,
         return refuse(error, "%s has no image or stack: map banks instead", profile->name);
 
     memset(guest, 0, offsetof(struct guest, map.fragments));
+    guest_map_touch_all(&guest->map);
     guest->format = GUEST_FORMAT;
+    guest->has_pool_apart = layout->has_pool_apart && !profile->kernel;
+    guest->pool_apart = (struct guest_window){0};
     guest->profile = layout->profile;
     guest->budget = layout->budget_size ? (uint32_t)(layout->budget_size / GUEST_PAGE_SIZE)
                                         : profile->default_budget;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/param.h>
 
 #include "guest/profile.h"
 
@@ -27,15 +28,24 @@ struct guest_fragment {
     char label[GUEST_LABEL_SIZE];
 };
 
-/* Edits may leave more fragments than any profile allows; the count is checked afterwards. */
 enum {
-    GUEST_MAP_ROOM = GUEST_MAX_FRAGMENTS + 2 * GUEST_MAX_EDITS
+    /* Edits may leave more fragments than any profile allows; the count is checked afterwards. */
+    GUEST_MAP_ROOM = GUEST_MAX_FRAGMENTS + 1016,
+    GUEST_MAP_SPARE = 1032, /* keeps `ends` where programs with an older library look for it */
+};
+
+/* How many fragments at the start and at the end of a map are as they were before its latest
+ * change. The work of a change is in proportion to the rest. Zeros are always true. */
+struct guest_margins {
+    uint32_t head, tail;
 };
 
 struct guest_map {
     uint32_t count;
-    struct guest_fragment fragments[GUEST_MAP_ROOM];
+    struct guest_fragment fragments[GUEST_MAP_ROOM], spare[GUEST_MAP_SPARE];
     uint32_t ends[GUEST_MAP_ROOM]; /* of each fragment, packed so that a search stays in cache */
+    struct guest_margins unchanged;
+    uint32_t unchanged_pages; /* of the guest's own memory, in those fragments */
 };
 
 /* Consecutive fragments of a map. */
@@ -56,6 +66,21 @@ static inline bool guest_fragment_is_own(const struct guest_fragment *fragment)
 static inline bool guest_fragment_is_allocated(const struct guest_fragment *fragment)
 {
     return fragment->kind == GUEST_KIND_HEAP || fragment->kind == GUEST_KIND_LINEAR;
+}
+
+/* The pages of the guest's own memory that a fragment stands for. */
+static inline uint32_t guest_fragment_own_pages(const struct guest_fragment *fragment)
+{
+    return guest_fragment_is_own(fragment) ? fragment->count : 0;
+}
+
+/* Cuts margins down so that they do not overlap in a map of `count` fragments. */
+static inline struct guest_margins guest_margins_within(struct guest_margins margins,
+                                                        uint32_t count)
+{
+    uint32_t head = MIN(margins.head, count);
+
+    return (struct guest_margins){head, MIN(margins.tail, count - head)};
 }
 
 /* What to add to one of the fragment's pages to get its backing page. */
@@ -97,20 +122,24 @@ bool guest_map_find_gap(const struct guest_map *map, struct guest_window window,
 typedef void guest_change_fn(void *context, uint32_t first, uint32_t count,
                              const struct guest_fragment *was, const struct guest_fragment *now);
 
-/* Reports, in address order, the pages that look different in the two maps. */
+/* Reports, in address order, the pages that look different in a map and the one that replaced it.
+ */
 void guest_map_compare(const struct guest_map *old, const struct guest_map *new,
                        guest_change_fn *changed, void *context);
 
-typedef void guest_alias_fn(void *context, const struct guest_fragment *fragment, uint32_t address,
-                            uint64_t size);
+/* ---- Copying ---- */
 
-/* Reports each range of guest addresses that shows any of these bytes of backing. */
-void guest_map_aliases(const struct guest_map *map, int64_t offset, uint64_t size,
-                       guest_alias_fn *found, void *context);
+/* Makes `to` a map of the fragments between the margins of `from`, with margins of zero. */
+void guest_map_copy(struct guest_map *to, const struct guest_map *from,
+                    struct guest_margins margins);
+/* Replaces the fragments between the margins with `count` of another map's, from index `first`. */
+void guest_map_splice(struct guest_map *map, struct guest_margins margins,
+                      const struct guest_map *from, uint32_t first, uint32_t count);
 
 /* ---- Editing; each edit adds at most two fragments ---- */
 
-void guest_map_copy(struct guest_map *to, const struct guest_map *from);
+/* Comes before any change to the fragments that these calls do not make. */
+void guest_map_touch_all(struct guest_map *map);
 
 /* Splits fragments at the edges of the range, and returns those inside it. */
 struct guest_slice guest_map_cut(struct guest_map *map, uint32_t first, uint32_t count);

@@ -11,7 +11,8 @@ enum {
     .end = GUEST_KERNEL_END, .max_budget = 256 * GUEST_MIB, .fragments = GUEST_MAX_FRAGMENTS,      \
     .blocks = 16, .threads = GUEST_MAX_THREADS, .service_budget = 8 * GUEST_MIB,                   \
     .region_flags = 0x300, .over_budget = GUEST_OVER_COMMIT_LIMIT,                                 \
-    .wrong_unmap = GUEST_NOT_MAPPED_THERE, .kernel = true, .lenient_free = true, .aliases = true
+    .wrong_unmap = GUEST_NOT_MAPPED_THERE, .kernel = true, .lenient_free = true, .aliases = true,  \
+    .lenient_blocks = true
 
 const struct guest_profile guest_profiles[GUEST_PROFILES] = {
     [GUEST_HLE] = {.name = "hle",

@@ -19,6 +19,7 @@ enum {
     GUEST_READ_WRITE = 3,
     GUEST_EXECUTE = 4,
     GUEST_ANY_PERMISSION = 7,
+    GUEST_CHANGE = 8, /* only in an access: any page allows it but a constant bank's */
     GUEST_DONT_CARE = 0x10000000,
 };
 
@@ -74,6 +75,7 @@ enum {
     GUEST_MAX_THREADS = 32,
     GUEST_MAX_EDITS = 1024,
     GUEST_MAX_BLOCK_MAPPINGS = 4,
+    GUEST_MAX_SLIVERS = 256,
 };
 
 struct guest_window {
@@ -98,13 +100,16 @@ struct guest_profile {
     bool lenient_free; /* FREE ignores permission and source, and accepts size 0 */
     bool aliases;      /* MAP and UNMAP */
     bool protect_linear;
+    /* A memory block may be made of the image's data, and be mapped in the heap's window too. A
+     * service's may be mapped at address 0, which takes the lowest gap of the old linear window. */
+    bool lenient_blocks;
 };
 
 extern const struct guest_profile guest_profiles[GUEST_PROFILES];
 
 struct guest_window guest_linear_window(bool new_linear);
 
-/* The backing pages that blocks and banks take theirs from. No backing lies past its end. */
+/* Where the pool is in an extent that has one. No backing of its own lies past its end. */
 struct guest_window guest_pool(const struct guest_profile *profile, uint32_t budget);
 
 /* The most backing pages that a space can use at once. */

@@ -50,8 +50,10 @@ static inline struct guest *guest_idle(struct guest_record *record)
 struct guest *guest_draft(struct guest_record *record);
 /* Makes the draft current, and moves the generations that it calls for. */
 void guest_accept(struct guest_record *record, const struct journal_file *file);
-/* After the journal's commit, and after a restart. */
+/* After the journal's commit. */
 void guest_publish(struct guest_record *record);
+/* Publishes after a restart, which may have left a draft in any state. */
+void guest_recover(struct guest_record *record);
 
 /* ---- Readers ---- */
 
@@ -69,6 +71,15 @@ static inline bool guest_read_holds(const struct guest_record *record, uint64_t 
 
 /* Takes a whole copy. Returns its number. */
 uint64_t guest_read_copy(const struct guest_record *record, struct guest *copy);
+
+/* As guest_read_copy for a reader that has copy number `known`, but the map of `change` gets only
+ * the fragments between `*margins`. Those in the margins are as the reader has them. */
+uint64_t guest_read_change(const struct guest_record *record, uint64_t known, struct guest *change,
+                           struct guest_margins *margins);
+
+/* Gives a block that is open or mapped. */
+bool guest_read_block(const struct guest_record *record, uint32_t handle,
+                      struct guest_block *block);
 
 /* Gives the fragment that holds the page, or a Free one that describes the gap. Returns its index,
  * or that of the next. */
@@ -88,6 +99,7 @@ struct guest_access {
     uint32_t address;
     uint64_t size;
     uint32_t permissions;
+    uint32_t bank; /* if not 0, a bank's handle, and `address` is an offset in that bank */
 };
 
 /* `offset` is that of the bytes from backing page 0; `done` counts the bytes before them. */
@@ -98,7 +110,12 @@ typedef void guest_piece_fn(void *context, int64_t offset, uint64_t done, size_t
 bool guest_access(const struct guest_record *record, struct guest_access access,
                   guest_piece_fn *visit, void *context, uint32_t *fault);
 
-/* Copies what one map shows, however the map changes meanwhile. */
+/* As guest_access, for reading what one map shows however the map changes meanwhile. It may visit
+ * bytes more than once, and the last visit counts. */
+bool guest_read_pieces(const struct guest_record *record, struct guest_access access,
+                       guest_piece_fn *visit, void *context, uint32_t *fault);
+
+/* These copy through `memory`, which is backing page 0. */
 bool guest_read(const struct guest_record *record, const unsigned char *memory,
                 struct guest_access access, void *out, uint32_t *fault);
 bool guest_write(const struct guest_record *record, unsigned char *memory,

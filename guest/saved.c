@@ -2,20 +2,25 @@
  * here are the whole list of what the rest of guest/ takes for granted, so tests use them as the
  * validator.
  *
- * The layout of the bytes is version 1, and never changes: files hold it, and programs that run an
- * older library stage it for a restore. It is spelled out here field by field, so that the structs
- * in memory can change. A field that is not saved is loaded as zero. */
+ * A version's layout never changes: files hold it, and programs that run an older library stage it
+ * for a restore. It is spelled out here field by field, so that the structs in memory can change. A
+ * field that is not saved is loaded as zero. Version 2 adds to version 1, and a guest that needs
+ * none of the additions is still saved as version 1. */
 #include "guest/saved.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    SAVED_VERSION = 0x48470001,
+    SAVED_VERSION_1 = 0x48470001,
+    SAVED_VERSION_2 = 0x48470002,
     SAVED_THREADS = 32,
     SAVED_BLOCKS = 64,
     SAVED_FIXED_SIZE = 3488, /* all but the fragments */
     SAVED_FRAGMENT_SIZE = 48,
+    SAVED_POOL_SIZE = 8,
+    SAVED_SLIVER_SIZE = 14,
 };
 
 static_assert(SAVED_THREADS == (int)GUEST_MAX_THREADS && SAVED_BLOCKS == (int)GUEST_MAX_BLOCKS,
@@ -57,7 +62,7 @@ static void codec_block(struct codec *codec, struct guest_block *block)
     FIELD(codec, block->open, 1);
     FIELD(codec, block->exported, 1);
     FIELD(codec, block->service, 1);
-    codec_copy(codec, &(uint8_t){0}, 1);
+    FIELD(codec, block->mirror, 1);
     FIELD(codec, block->name, 24);
 }
 
@@ -77,15 +82,14 @@ static void codec_fragment(struct codec *codec, struct guest_fragment *fragment)
     FIELD(codec, fragment->label, 24);
 }
 
-/* Returns the version. */
-static uint32_t codec_guest(struct codec *codec, struct guest *guest, size_t fragment_count)
+static void codec_fixed_part(struct codec *codec, struct guest *guest, uint32_t *version)
 {
-    uint32_t version = SAVED_VERSION;
-
-    FIELD(codec, version, 4);
+    FIELD(codec, *version, 4);
     FIELD(codec, guest->profile, 4);
     FIELD(codec, guest->budget, 4);
-    FIELD(codec, guest->new_linear, 4);
+    FIELD(codec, guest->new_linear, 1);
+    FIELD(codec, guest->has_pool_apart, 1);
+    FIELD(codec, guest->sliver_count, 2);
     FIELD(codec, guest->blocks_made, 4);
     FIELD(codec, guest->used, 4);
     FIELD(codec, guest->exempt, 4);
@@ -97,19 +101,111 @@ static uint32_t codec_guest(struct codec *codec, struct guest *guest, size_t fra
     for (int i = 0; i < SAVED_BLOCKS; i++)
         codec_block(codec, &guest->blocks[i]);
     FIELD(codec, guest->map.count, 4);
-    for (size_t i = 0; i < fragment_count; i++)
+}
+
+static void codec_rest(struct codec *codec, struct guest *guest, uint32_t version)
+{
+    for (uint32_t i = 0; i < guest->map.count; i++)
         codec_fragment(codec, &guest->map.fragments[i]);
-    return version;
+    if (version == SAVED_VERSION_1)
+        return;
+    FIELD(codec, guest->pool_apart.first, 4);
+    FIELD(codec, guest->pool_apart.end, 4);
+    for (uint32_t i = 0; i < guest->sliver_count; i++) {
+        struct guest_sliver *sliver = &guest->slivers[i];
+
+        if (!codec->saving)
+            *sliver = (struct guest_sliver){0};
+        FIELD(codec, sliver->address, 4);
+        FIELD(codec, sliver->size, 4);
+        FIELD(codec, sliver->offset, 4);
+        FIELD(codec, sliver->permissions, 1);
+        FIELD(codec, sliver->tag, 1);
+    }
+}
+
+static uint32_t version_for(const struct guest *guest)
+{
+    bool needs_more = guest->has_pool_apart;
+
+    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++)
+        needs_more |= guest->blocks[slot].mirror ||
+                      (guest->profile == GUEST_CUSTOM && guest->blocks[slot].origin);
+    return needs_more ? SAVED_VERSION_2 : SAVED_VERSION_1;
+}
+
+static size_t size_in_version(const struct guest *guest, uint32_t version)
+{
+    size_t added = SAVED_POOL_SIZE + (size_t)guest->sliver_count * SAVED_SLIVER_SIZE;
+
+    return SAVED_FIXED_SIZE + (size_t)guest->map.count * SAVED_FRAGMENT_SIZE +
+           (version == SAVED_VERSION_1 ? 0 : added);
 }
 
 size_t guest_saved_size(const struct guest *guest)
 {
-    return SAVED_FIXED_SIZE + (size_t)guest->map.count * SAVED_FRAGMENT_SIZE;
+    return size_in_version(guest, version_for(guest));
 }
 
 void guest_save(const struct guest *guest, void *bytes)
 {
-    codec_guest(&(struct codec){bytes, true}, (struct guest *)guest, guest->map.count);
+    struct codec codec = {bytes, true};
+    uint32_t version = version_for(guest);
+
+    codec_fixed_part(&codec, (struct guest *)guest, &version);
+    codec_rest(&codec, (struct guest *)guest, version);
+}
+
+bool guest_saved_is_whole(const void *bytes)
+{
+    uint32_t version;
+
+    memcpy(&version, bytes, sizeof(version));
+    return version != SAVED_VERSION_1;
+}
+
+static int stretch_compare(const void *a, const void *b)
+{
+    uint32_t first = ((const struct guest_stretch *)a)->number;
+    uint32_t second = ((const struct guest_stretch *)b)->number;
+
+    return (first > second) - (first < second);
+}
+
+/* The banks of other spaces are numbered on from the end of the pool. */
+static size_t bank_contents(const struct guest *guest, bool is_whole,
+                            struct guest_stretch *stretches)
+{
+    uint32_t next_foreign = guest_pool(guest_profile(guest), guest->budget).end;
+    size_t count = 0;
+
+    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++) {
+        const struct guest_block *bank = &guest->blocks[slot];
+        bool is_foreign = bank->place == GUEST_BLOCK_FOREIGN;
+
+        if (!bank->handle || (bank->mirror & GUEST_CONSTANT) || (is_foreign && !is_whole))
+            continue;
+        stretches[count++] = (struct guest_stretch){
+            is_foreign ? next_foreign : (uint32_t)bank->backing - guest_own_pool(guest).first,
+            (uint32_t)guest_pages_for(guest_block_size(bank)), bank->backing, (uint8_t)(slot + 1)};
+        next_foreign += is_foreign ? bank->count : 0;
+    }
+    qsort(stretches, count, sizeof(*stretches), stretch_compare);
+    return count;
+}
+
+size_t guest_contents(const struct guest *guest, bool is_whole, struct guest_stretch *stretches)
+{
+    struct guest_range ranges[GUEST_MAX_RANGES];
+
+    if (!guest_profile(guest)->kernel)
+        return bank_contents(guest, is_whole, stretches);
+
+    size_t count = guest_backing(guest, (struct guest_margins){0}, ranges);
+    for (size_t i = 0; i < count; i++)
+        stretches[i] =
+            (struct guest_stretch){ranges[i].first, ranges[i].count, (int32_t)ranges[i].first, 0};
+    return count;
 }
 
 static bool label_is_sound(const char *label)
@@ -129,6 +225,8 @@ static bool settings_are_sound(const struct guest *guest)
     }
     return guest->budget > 0 && guest->budget <= profile->max_budget &&
            guest->map.count <= profile->fragments &&
+           guest->sliver_count <= (profile->kernel ? 0 : GUEST_MAX_SLIVERS) &&
+           guest->has_pool_apart <= !profile->kernel &&
            (guest->new_linear == profile->new_linear ||
             (guest->new_linear == 1 && profile->aliases));
 }
@@ -160,7 +258,14 @@ static bool block_holds(const struct guest *guest, const struct guest_fragment *
 
     const struct guest_block *block = &guest->blocks[fragment->tag - 1];
     return block->handle && fragment->backing >= block->backing &&
-           (int64_t)fragment->backing + fragment->count <= (int64_t)block->backing + block->count;
+           guest_bytes((uint64_t)((int64_t)fragment->backing - block->backing) + fragment->count) <=
+               guest_block_size(block);
+}
+
+static bool is_locked_by_block(const struct guest *guest, const struct guest_fragment *fragment)
+{
+    return fragment->state == GUEST_LOCKED && block_holds(guest, fragment) &&
+           guest->blocks[fragment->tag - 1].place == GUEST_BLOCK_SOURCED;
 }
 
 static bool kind_is_sound(const struct guest *guest, const struct guest_fragment *fragment)
@@ -180,6 +285,8 @@ static bool kind_is_sound(const struct guest *guest, const struct guest_fragment
                fragment->state == GUEST_LOCKED;
     if (overlaps_system)
         return false;
+    if (fragment->kind == GUEST_KIND_LOADER && fragment->tag)
+        return profile->lenient_blocks && is_locked_by_block(guest, fragment);
     if (fragment->kind == GUEST_KIND_LOADER)
         return fragment->state == GUEST_CODE || fragment->state == GUEST_PRIVATE ||
                fragment->state == GUEST_LOCKED || fragment->state == GUEST_ALIASED;
@@ -188,9 +295,7 @@ static bool kind_is_sound(const struct guest *guest, const struct guest_fragment
     if (fragment->kind == GUEST_KIND_BLOCK)
         return fragment->state == GUEST_SHARED && block_holds(guest, fragment);
     return guest_fragment_is_allocated(fragment) && allocated_is_sound(guest, fragment) &&
-           (fragment->state != GUEST_LOCKED ||
-            (block_holds(guest, fragment) &&
-             guest->blocks[fragment->tag - 1].place == GUEST_BLOCK_SOURCED));
+           (fragment->state != GUEST_LOCKED || is_locked_by_block(guest, fragment));
 }
 
 static bool fragments_are_sound(const struct guest *guest)
@@ -245,17 +350,15 @@ static bool is_held_by_block(const struct guest_fragment *fragment, const void *
 {
     const struct guest_block *block = context;
 
-    if (!guest_fragment_is_allocated(fragment))
-        return false;
-    return block->pin ? fragment->tag == block->pin
-                      : fragment->state == GUEST_LOCKED &&
-                            fragment->tag == guest_block_slot(block->handle) + 1;
+    if (block->pin)
+        return guest_fragment_is_allocated(fragment) && fragment->tag == block->pin;
+    return (guest_fragment_is_allocated(fragment) || fragment->kind == GUEST_KIND_LOADER) &&
+           fragment->state == GUEST_LOCKED && fragment->tag == guest_block_slot(block->handle) + 1;
 }
 
 static bool pooled_is_sound(const struct guest *guest, const struct guest_block *block)
 {
-    if (!guest_window_holds(guest_pool(guest_profile(guest), guest->budget),
-                            (uint32_t)block->backing, block->count))
+    if (!guest_window_holds(guest_own_pool(guest), (uint32_t)block->backing, block->count))
         return false;
     for (const struct guest_block *other = guest->blocks; other < block; other++) {
         if (other->place == GUEST_BLOCK_POOLED &&
@@ -264,6 +367,13 @@ static bool pooled_is_sound(const struct guest *guest, const struct guest_block 
             return false;
     }
     return true;
+}
+
+static bool mirror_is_sound(const struct guest *guest, const struct guest_block *block)
+{
+    return !guest_profile(guest)->kernel && block->place == GUEST_BLOCK_POOLED &&
+           (block->mirror & ~GUEST_CONSTANT) == GUEST_MIRRORED &&
+           block->count == guest_mirror_pages(block->mirror, block->length);
 }
 
 static bool block_is_sound(const struct guest *guest, uint32_t slot)
@@ -277,10 +387,11 @@ static bool block_is_sound(const struct guest *guest, uint32_t slot)
     if (guest_block_slot(block->handle) != slot || block->count == 0 ||
         block->count > GUEST_PAGES || !label_is_sound(block->name) ||
         (block->permissions | block->other_permissions) > GUEST_READ_WRITE ||
-        block->pin > guest_profile(guest)->allocations || foreign != (block->origin != 0))
+        block->pin > guest_profile(guest)->allocations || foreign != (block->origin != 0) ||
+        (block->mirror && !mirror_is_sound(guest, block)))
         return false;
     if (block->place == GUEST_BLOCK_SOURCED)
-        return (uint32_t)block->backing < GUEST_KERNEL_END &&
+        return guest_profile(guest)->kernel && (uint32_t)block->backing < GUEST_KERNEL_END &&
                guest_map_covers(&guest->map, (uint32_t)block->backing, block->count,
                                 is_held_by_block, block);
     return foreign || (block->place == GUEST_BLOCK_POOLED && pooled_is_sound(guest, block));
@@ -317,18 +428,64 @@ static bool aliases_are_sound(const struct guest *guest)
     return unpaired == 0;
 }
 
+static bool slivers_are_sound(const struct guest *guest)
+{
+    uint64_t end = 0;
+
+    for (uint32_t i = 0; i < guest->sliver_count; i++) {
+        const struct guest_sliver *sliver = &guest->slivers[i];
+        uint32_t first = sliver->address / GUEST_PAGE_SIZE;
+
+        if (sliver->address < end || sliver->tag == 0 || sliver->tag > GUEST_MAX_BLOCKS)
+            return false;
+        end = (uint64_t)sliver->address + sliver->size;
+
+        const struct guest_block *bank = &guest->blocks[sliver->tag - 1];
+        if (sliver->size == 0 || end > guest_bytes(GUEST_PAGES) || !bank->mirror ||
+            (uint64_t)sliver->offset + sliver->size > bank->length ||
+            sliver->permissions > GUEST_ANY_PERMISSION ||
+            !guest_map_is_free(&guest->map, first, (uint32_t)guest_pages_for(end) - first))
+            return false;
+    }
+    return true;
+}
+
+static bool pool_apart_is_sound(const struct guest *guest)
+{
+    struct guest_window pool = guest->pool_apart;
+    uint32_t count = pool.end ? guest_pool(guest_profile(guest), guest->budget).end : 0;
+
+    return pool.first <= INT32_MAX / 2 && pool.end == pool.first + count;
+}
+
+static const char *guest_decode(struct guest *guest, const void *bytes, size_t size)
+{
+    struct codec codec = {(void *)bytes, false};
+    uint32_t version = 0;
+
+    if (size < SAVED_FIXED_SIZE)
+        return "its size is impossible";
+    codec_fixed_part(&codec, guest, &version);
+    if (version != SAVED_VERSION_1 && version != SAVED_VERSION_2)
+        return "it is of another version";
+    if (!settings_are_sound(guest) || size_in_version(guest, version) != size ||
+        (version == SAVED_VERSION_1 && (guest->sliver_count || guest->has_pool_apart)))
+        return "its profile, budget or size is wrong";
+    guest->format = GUEST_FORMAT;
+    guest->pool_apart = (struct guest_window){0};
+    guest_map_touch_all(&guest->map);
+    codec_rest(&codec, guest, version);
+    return NULL;
+}
+
 const char *guest_load(struct guest *guest, const void *bytes, size_t size)
 {
-    size_t fragment_count = (size - SAVED_FIXED_SIZE) / SAVED_FRAGMENT_SIZE;
+    const char *fault = guest_decode(guest, bytes, size);
 
-    if (size < SAVED_FIXED_SIZE || fragment_count > GUEST_MAP_ROOM)
-        return "its size is impossible";
-    memset(guest, 0, offsetof(struct guest, map.fragments));
-    if (codec_guest(&(struct codec){(void *)bytes, false}, guest, fragment_count) != SAVED_VERSION)
-        return "it is of another version";
-    guest->format = GUEST_FORMAT;
-    if (!settings_are_sound(guest) || guest_saved_size(guest) != size)
-        return "its profile, budget or size is wrong";
+    if (fault)
+        return fault;
+    if (guest->has_pool_apart && !pool_apart_is_sound(guest))
+        return "its pool is out of place";
     if (!fragments_are_sound(guest))
         return "a mapping is out of place, or breaks the profile's rules";
     guest_map_tidy(&guest->map);
@@ -340,32 +497,9 @@ const char *guest_load(struct guest *guest, const void *bytes, size_t size)
         if (!block_is_sound(guest, slot))
             return "a memory block is wrong";
     }
+    if (!slivers_are_sound(guest))
+        return "a mapping of part of a page is wrong";
     if (!aliases_are_sound(guest))
         return "an alias and its source do not match";
     return guest_finish(guest) == GUEST_OK ? NULL : "it is over the profile's limits";
-}
-
-static bool blocks_are_same(const struct guest_block *a, const struct guest_block *b)
-{
-    return a->handle == b->handle && a->count == b->count && a->backing == b->backing &&
-           a->origin == b->origin && a->origin_handle == b->origin_handle && a->place == b->place;
-}
-
-const char *guest_succeed(struct guest *loaded, const struct guest *present)
-{
-    if (loaded->profile != present->profile || loaded->budget != present->budget)
-        return "it is of another profile or budget";
-
-    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++) {
-        struct guest_block *then = &loaded->blocks[slot];
-        const struct guest_block *now = &present->blocks[slot];
-
-        if (then->place == GUEST_BLOCK_FOREIGN && !blocks_are_same(then, now))
-            return "it has a block of another space, which this space does not have now";
-        if (now->exported && !blocks_are_same(then, now))
-            return "another space is using a block that it does not have";
-        then->exported = now->exported;
-    }
-    guest_finish(loaded);
-    return NULL;
 }

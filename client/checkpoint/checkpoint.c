@@ -7,25 +7,24 @@
 
 #include "client/core/error.h"
 
-_Alignas(max_align_t) const unsigned char checkpoint_zero_page[HEAPD_PAGE_SIZE];
-
 int checkpoint_new(const heapd_checkpoint *base, size_t state_size, size_t blob_size,
                    heapd_checkpoint **checkpoint)
 {
     /* The emulator may keep a struct in the blob. */
-    size_t blob_offset = state_size + -state_size % _Alignof(max_align_t);
-    heapd_checkpoint *made = malloc(sizeof *made + blob_offset + blob_size);
+    size_t tail_offset = round_up(state_size, _Alignof(max_align_t));
+    heapd_checkpoint *made = malloc(sizeof *made + tail_offset + blob_size % HEAPD_PAGE_SIZE);
 
     if (!made)
         return fail_errno("make a checkpoint");
     *made = (heapd_checkpoint){.store = base ? page_store_ref(base->store) : page_store_new(),
                                .state_size = state_size,
                                .blob_size = blob_size,
-                               .blob = made->state + blob_offset};
+                               .blob_tail = made->state + tail_offset};
     if (!made->store) {
         free(made);
         return fail_errno("make a checkpoint");
     }
+    made->memory.store = made->blob.store = made->store;
     *checkpoint = made;
     return 0;
 }
@@ -40,69 +39,38 @@ int checkpoint_describe(heapd_checkpoint *checkpoint)
     return error;
 }
 
-static bool spans_resize(heapd_checkpoint *checkpoint, size_t capacity)
-{
-    struct page_span *spans = reallocarray(checkpoint->spans, capacity, sizeof *spans);
-
-    if (!spans)
-        return false;
-    checkpoint->spans = spans;
-    checkpoint->span_capacity = capacity;
-    return true;
-}
-
-static bool span_continues(const struct page_span *span, uint32_t page, const unsigned char *stored)
-{
-    return page == span->first + span->count &&
-           stored == span->bytes + (size_t)span->count * HEAPD_PAGE_SIZE;
-}
-
-/* Takes over one count of `stored`, also if it fails. */
-static int page_append(heapd_checkpoint *checkpoint, uint32_t page, const unsigned char *stored)
-{
-    size_t count = checkpoint->span_count;
-
-    if (count > 0 && span_continues(&checkpoint->spans[count - 1], page, stored)) {
-        checkpoint->spans[count - 1].count++;
-    } else if (count < checkpoint->span_capacity || spans_resize(checkpoint, 2 * count + 64)) {
-        checkpoint->spans[checkpoint->span_count++] = (struct page_span){page, 1, stored};
-    } else {
-        page_store_release(checkpoint->store, stored, 1);
-        return fail_errno("make a checkpoint");
-    }
-    checkpoint->page_count++;
-    return 0;
-}
-
-int checkpoint_copy_page(heapd_checkpoint *checkpoint, uint32_t page, const unsigned char *bytes)
-{
-    unsigned char *stored = page_store_take(checkpoint->store);
-
-    if (!stored)
-        return fail_errno("make a checkpoint");
-    memcpy(stored, bytes, HEAPD_PAGE_SIZE);
-    checkpoint->own_page_count++;
-    return page_append(checkpoint, page, stored);
-}
-
-int checkpoint_share_page(heapd_checkpoint *checkpoint, uint32_t page, const unsigned char *stored)
-{
-    page_store_retain(stored);
-    return page_append(checkpoint, page, stored);
-}
-
 void checkpoint_finish(heapd_checkpoint *checkpoint)
 {
-    if (checkpoint->span_count > 0)
-        spans_resize(checkpoint, checkpoint->span_count);
+    page_list_finish(&checkpoint->memory);
+    page_list_finish(&checkpoint->blob);
+}
+
+void checkpoint_copy_blob(const heapd_checkpoint *checkpoint, unsigned char *out)
+{
+    struct page_cursor cursor = page_cursor_start(&checkpoint->blob);
+
+    for (uint32_t page = 0; page < checkpoint_blob_pages(checkpoint);
+         page++, out += HEAPD_PAGE_SIZE)
+        memcpy(out, page_cursor_find(&cursor, page), HEAPD_PAGE_SIZE);
+    memcpy(out, checkpoint->blob_tail, checkpoint_tail_size(checkpoint));
+}
+
+uint64_t checkpoint_guest_pages(const heapd_checkpoint *checkpoint)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < checkpoint->description.stretch_count; i++)
+        count += checkpoint->description.stretches[i].count;
+    return count;
 }
 
 uint64_t checkpoint_overhead(const heapd_checkpoint *checkpoint)
 {
-    return sizeof *checkpoint + checkpoint->state_size + checkpoint->blob_size +
-           checkpoint->span_capacity * sizeof(struct page_span) +
+    return sizeof *checkpoint + checkpoint->state_size + checkpoint_tail_size(checkpoint) +
+           (checkpoint->memory.span_capacity + checkpoint->blob.span_capacity) *
+               sizeof(struct page_span) +
            checkpoint->description.mapping_count * sizeof(heapd_mapping) +
-           checkpoint->description.range_count * sizeof(struct guest_range);
+           checkpoint->description.stretch_count * sizeof(struct guest_stretch);
 }
 
 void heapd_checkpoint_free(heapd_checkpoint *checkpoint)
@@ -110,15 +78,41 @@ void heapd_checkpoint_free(heapd_checkpoint *checkpoint)
     if (!checkpoint)
         return;
     page_store_lock(checkpoint->store);
-    for (size_t i = checkpoint->span_count; i-- > 0;)
-        page_store_release(checkpoint->store, checkpoint->spans[i].bytes,
-                           checkpoint->spans[i].count);
+    page_list_release(&checkpoint->blob);
+    page_list_release(&checkpoint->memory);
     page_store_unlock(checkpoint->store);
     page_store_unref(checkpoint->store);
-    free(checkpoint->spans);
+    free(checkpoint->whole_blob);
     free(checkpoint->description.mappings);
-    free(checkpoint->description.ranges);
+    free(checkpoint->description.stretches);
     free(checkpoint);
+}
+
+/* The blob in one piece, or NULL if there is no memory for that. */
+static const void *blob_put_together(heapd_checkpoint *checkpoint)
+{
+    unsigned char *whole = checkpoint->whole_blob;
+
+    if (checkpoint_blob_pages(checkpoint) == 0)
+        return checkpoint->blob_tail;
+    if (whole)
+        return whole;
+
+    unsigned char *made = malloc(checkpoint->blob_size);
+    if (!made)
+        return NULL;
+    checkpoint_copy_blob(checkpoint, made);
+    if (atomic_compare_exchange_strong(&checkpoint->whole_blob, &whole, made))
+        return made;
+    free(made);
+    return whole;
+}
+
+const heapd_identity *heapd_checkpoint_identity(const heapd_checkpoint *checkpoint)
+{
+    if (!checkpoint)
+        fail_missing("the checkpoint");
+    return checkpoint ? &checkpoint->identity : NULL;
 }
 
 void heapd_checkpoint_get_info(const heapd_checkpoint *checkpoint, heapd_checkpoint_info *info)
@@ -131,15 +125,13 @@ void heapd_checkpoint_get_info(const heapd_checkpoint *checkpoint, heapd_checkpo
     }
 
     const struct space_description *description = &checkpoint->description;
-    *info =
-        (heapd_checkpoint_info){.profile = description->profile,
-                                .budget = description->budget,
-                                .frame = checkpoint->frame,
-                                .stored = (uint64_t)checkpoint->own_page_count * HEAPD_PAGE_SIZE,
-                                .blob = checkpoint->blob,
-                                .blob_size = checkpoint->blob_size};
-    for (size_t i = 0; i < description->range_count; i++)
-        info->bytes += (uint64_t)description->ranges[i].count * HEAPD_PAGE_SIZE;
+    *info = (heapd_checkpoint_info){.profile = description->profile,
+                                    .budget = description->budget,
+                                    .frame = checkpoint->frame,
+                                    .bytes = guest_bytes(checkpoint_guest_pages(checkpoint)),
+                                    .stored = guest_bytes(checkpoint->memory.own_page_count),
+                                    .blob = blob_put_together((heapd_checkpoint *)checkpoint),
+                                    .blob_size = checkpoint->blob_size};
 }
 
 int heapd_checkpoint_maps(const heapd_checkpoint *checkpoint, heapd_mapping **mappings,
@@ -178,30 +170,6 @@ static const heapd_mapping *mapping_find(const heapd_checkpoint *checkpoint, uin
                    sizeof(heapd_mapping), mapping_compare);
 }
 
-static int span_compare(const void *key, const void *element)
-{
-    uint64_t page = *(const uint64_t *)key;
-    const struct page_span *span = element;
-
-    return page < span->first ? -1 : page - span->first >= span->count;
-}
-
-/* The address must be mapped. The result is good to the end of its page. */
-static const unsigned char *bytes_at(const heapd_checkpoint *checkpoint, uint64_t address)
-{
-    const heapd_mapping *mapping = mapping_find(checkpoint, address);
-    uint64_t offset = mapping->offset + (address - mapping->address);
-    uint64_t page = offset / HEAPD_PAGE_SIZE;
-    const struct page_span *span =
-        checkpoint->span_count == 0
-            ? NULL
-            : bsearch(&page, checkpoint->spans, checkpoint->span_count, sizeof *span, span_compare);
-
-    if (!span)
-        return checkpoint_zero_page + offset % HEAPD_PAGE_SIZE;
-    return span->bytes + (offset - (uint64_t)span->first * HEAPD_PAGE_SIZE);
-}
-
 int heapd_checkpoint_peek(const heapd_checkpoint *checkpoint, uint32_t address, void *out,
                           size_t size)
 {
@@ -219,9 +187,15 @@ int heapd_checkpoint_peek(const heapd_checkpoint *checkpoint, uint32_t address, 
     }
     for (size_t done = 0; done < size;) {
         uint64_t next = address + (uint64_t)done;
-        size_t piece = MIN(HEAPD_PAGE_SIZE - next % HEAPD_PAGE_SIZE, size - done);
+        const heapd_mapping *mapping = mapping_find(checkpoint, next);
+        uint64_t offset = mapping->offset + (next - mapping->address);
+        size_t piece = min_u64(min_u64(HEAPD_PAGE_SIZE - offset % HEAPD_PAGE_SIZE, size - done),
+                               mapping->address + mapping->size - next);
 
-        memcpy((unsigned char *)out + done, bytes_at(checkpoint, next), piece);
+        memcpy((unsigned char *)out + done,
+               page_list_find(&checkpoint->memory, offset / HEAPD_PAGE_SIZE) +
+                   offset % HEAPD_PAGE_SIZE,
+               piece);
         done += piece;
     }
     return 0;

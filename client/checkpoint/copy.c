@@ -1,53 +1,49 @@
 /* Saves a space to a checkpoint, and restores it.
  *
  * Changes are found by comparing pages: a JIT, a GPU thread or another process can write through
- * its own mapping, and no dirty bit of ours would see that. */
-#include <errno.h>
+ * its own mapping. Only a page that the owner's tracker vouches for is skipped. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "client/checkpoint/checkpoint.h"
 #include "client/core/error.h"
 #include "client/core/guard.h"
 
-/* How often a save starts again when the map of an ownerless space changes under it. */
+/* How often a call starts again when the space changes under it. */
 enum {
-    SAVE_ATTEMPTS = 4
+    ATTEMPTS = 4
 };
 
-/* Walks a halted space's pages, in ascending order, beside those of a checkpoint. It does not touch
- * a hole, because reading one through the mapping would make it resident. */
+/* Walks live pages, in ascending order, beside those of a list. It does not read an untouched page,
+ * which would make that resident. */
 struct walk {
-    const struct space_capture *capture;
-    struct range_cursor used;
     struct page_cursor cursor;
-    bool may_touch_saved;     /* a page that the checkpoint has is taken not to be a hole */
-    off_t hole_end, data_end; /* in the memfd, as far as it has been asked */
-    const unsigned char *live, *saved; /* the present page; either may be checkpoint_zero_page */
+    const unsigned char *first_live, *end; /* of the stretch */
+    uint32_t first_number;
+    const struct touched_pages *touched; /* NULL if all may be read */
+    bool may_read_saved;                 /* a page that the list has is taken to be touched */
+    const unsigned char *touched_from, *touched_to; /* as far as the kernel has been asked */
+    const unsigned char *live, *saved;              /* the present page; either may be zero_page */
 };
 
-static struct walk walk_start(const struct space_capture *capture,
-                              const heapd_checkpoint *checkpoint, bool may_touch_saved)
+static void walk_enter(struct walk *walk, const unsigned char *live, uint32_t number,
+                       uint32_t count)
 {
-    return (struct walk){.capture = capture,
-                         .used = {capture->ranges, capture->range_count},
-                         .cursor = page_cursor_start(checkpoint),
-                         .may_touch_saved = may_touch_saved};
+    walk->first_live = walk->touched_from = walk->touched_to = live;
+    walk->end = live + guest_bytes(count);
+    walk->first_number = number;
 }
 
-/* If lseek fails, the page counts as data, which is always safe. */
-static bool walk_is_hole(struct walk *walk, off_t offset)
+static bool walk_is_touched(struct walk *walk, const unsigned char *page)
 {
-    if (offset < walk->hole_end || offset < walk->data_end)
-        return offset < walk->hole_end;
+    if (page >= walk->touched_to) {
+        uint64_t length = 0;
 
-    off_t data = lseek(walk->capture->fd, offset, SEEK_DATA);
-
-    walk->hole_end = data < 0 && errno == ENXIO ? INT64_MAX : data;
-    if (offset >= walk->hole_end)
-        walk->data_end = lseek(walk->capture->fd, offset, SEEK_HOLE);
-    return offset < walk->hole_end;
+        walk->touched_from =
+            page + touched_find(walk->touched, page, (uint64_t)(walk->end - page), &length);
+        walk->touched_to = walk->touched_from + length;
+    }
+    return page >= walk->touched_from;
 }
 
 typedef uint64_t lanes __attribute__((vector_size(16), may_alias));
@@ -71,50 +67,98 @@ static bool pages_equal(const unsigned char *live, const unsigned char *saved,
     return (difference[0] | difference[1]) == 0;
 }
 
-/* Moves to a page, and tells whether the space and the checkpoint agree on it. */
-static bool walk_compare(struct walk *walk, uint32_t page)
+/* Moves to page `index` of the stretch, and tells whether it equals the list's. Unless `is_kept`,
+ * the live page counts as zero. */
+static bool walk_compare(struct walk *walk, uint32_t index, bool is_kept)
 {
-    uint64_t distance = (uint64_t)page * HEAPD_PAGE_SIZE;
+    const unsigned char *page = walk->first_live + guest_bytes(index);
 
-    walk->saved = page_cursor_find(&walk->cursor, page);
+    walk->saved = page_cursor_find(&walk->cursor, walk->first_number + index);
 
-    bool may_touch = walk->may_touch_saved && walk->saved != checkpoint_zero_page;
-    bool has_data =
-        range_cursor_holds(&walk->used, page) &&
-        (may_touch || !walk_is_hole(walk, (off_t)(walk->capture->fd_offset + distance)));
+    bool may_read = !walk->touched || (walk->may_read_saved && walk->saved != zero_page);
+    walk->live = is_kept && (may_read || walk_is_touched(walk, page)) ? page : zero_page;
 
-    walk->live = has_data ? walk->capture->backing + distance : checkpoint_zero_page;
+    struct page_cursor next = walk->cursor;
     return walk->live == walk->saved ||
-           pages_equal(walk->live, walk->saved, page_cursor_find(&walk->cursor, page + 1));
+           pages_equal(walk->live, walk->saved,
+                       page_cursor_find(&next, walk->first_number + index + 1));
 }
 
-static int page_save(heapd_checkpoint *checkpoint, struct walk *walk, uint32_t page)
-{
-    bool same = walk_compare(walk, page);
+/* What a tracker knows of a stretch: by its pages' index, as in page_history. */
+struct evidence {
+    const uint32_t *written; /* NULL if nothing is known since the base */
+    uint32_t *changed;       /* NULL if it is not tracked */
+    uint32_t base_epoch, epoch;
+};
 
-    if (same && walk->saved != checkpoint_zero_page)
-        return checkpoint_share_page(checkpoint, page, walk->saved);
-    if (same || memcmp(walk->live, checkpoint_zero_page, HEAPD_PAGE_SIZE) == 0)
-        return 0;
-    return checkpoint_copy_page(checkpoint, page, walk->live);
+static struct evidence evidence_for(const struct page_history *history,
+                                    const heapd_checkpoint *base,
+                                    const struct guest_stretch *stretch)
+{
+    if (!history || !base || base->epoch.tracker != history->now.tracker || stretch->backing < 0)
+        return (struct evidence){0};
+
+    bool is_known = base->epoch.number >= history->first_epoch;
+    return (struct evidence){is_known ? history->written + stretch->backing : NULL,
+                             history->changed + stretch->backing, base->epoch.number,
+                             history->now.number};
+}
+
+/* Adds the walk's stretch to a list. What has not changed is shared, many pages at a time. */
+static int stretch_save(struct page_list *list, struct walk *walk, struct evidence evidence)
+{
+    uint32_t count = (uint32_t)((walk->end - walk->first_live) / HEAPD_PAGE_SIZE);
+    struct page_cursor shared = walk->cursor;
+    uint32_t unshared = walk->first_number;
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t number = walk->first_number + i;
+
+        if ((evidence.written && evidence.written[i] <= evidence.base_epoch) ||
+            walk_compare(walk, i, true))
+            continue;
+
+        int error = page_list_share(list, &shared, unshared, number);
+        if (error || (error = page_list_copy(list, number, walk->live)))
+            return error;
+        unshared = number + 1;
+        if (evidence.changed)
+            evidence.changed[i] = evidence.epoch;
+    }
+    return page_list_share(list, &shared, unshared, walk->first_number + count);
 }
 
 static int pages_save(heapd_checkpoint *checkpoint, const struct space_capture *capture,
                       const heapd_checkpoint *base)
 {
-    /* Only a change of the map turns a page with data into a hole. */
-    bool same_map =
-        base && base->origin == checkpoint->origin && base->generation == checkpoint->generation;
-    struct walk walk = walk_start(capture, base, same_map);
+    /* Only a change to the guest turns a touched page into an untouched one. */
+    struct walk walk = {.cursor = page_cursor_start(base ? &base->memory : NULL),
+                        .touched = capture->touched,
+                        .may_read_saved = base && base->origin == checkpoint->origin &&
+                                          base->sequence == checkpoint->sequence};
     int error = 0;
 
-    for (size_t i = 0; i < capture->range_count; i++) {
-        struct guest_range range = capture->ranges[i];
+    for (size_t i = 0; i < capture->stretch_count && !error; i++) {
+        const struct guest_stretch *stretch = &capture->stretches[i];
 
-        for (uint32_t page = range.first; page < range.first + range.count && !error; page++)
-            error = page_save(checkpoint, &walk, page);
+        walk_enter(&walk, capture->memory + guest_offset(stretch->backing), stretch->number,
+                   stretch->count);
+        error =
+            stretch_save(&checkpoint->memory, &walk, evidence_for(capture->history, base, stretch));
     }
     return error;
+}
+
+static int blob_save(heapd_checkpoint *checkpoint, const unsigned char *blob,
+                     const heapd_checkpoint *base)
+{
+    struct walk walk = {.cursor = page_cursor_start(base ? &base->blob : NULL)};
+
+    if (checkpoint->blob_size == 0)
+        return 0;
+    walk_enter(&walk, blob, 0, checkpoint_blob_pages(checkpoint));
+    memcpy(checkpoint->blob_tail, walk.end, checkpoint_tail_size(checkpoint));
+    return stretch_save(&checkpoint->blob, &walk, (struct evidence){0});
 }
 
 /* Sets `*checkpoint` as soon as there is one to free. */
@@ -125,15 +169,19 @@ static int capture_save(const struct space_capture *capture, const heapd_checkpo
 
     if (error)
         return error;
-    (*checkpoint)->frame = capture->frame;
-    (*checkpoint)->origin = capture->backing;
-    (*checkpoint)->generation = capture->generation;
-    memcpy((*checkpoint)->state, capture->state, capture->state_size);
-    if (capture->blob_size > 0)
-        memcpy((*checkpoint)->blob, capture->blob, capture->blob_size);
-    page_store_lock((*checkpoint)->store);
-    error = pages_save(*checkpoint, capture, base);
-    page_store_unlock((*checkpoint)->store);
+
+    heapd_checkpoint *made = *checkpoint;
+    made->frame = capture->frame;
+    made->origin = capture->touched;
+    made->sequence = capture->sequence;
+    if (capture->history)
+        made->epoch = capture->history->now;
+    memcpy(made->state, capture->state, capture->state_size);
+    page_store_lock(made->store);
+    error = pages_save(made, capture, base);
+    if (!error)
+        error = blob_save(made, capture->blob, base);
+    page_store_unlock(made->store);
     return error;
 }
 
@@ -142,7 +190,7 @@ static int save_attempt(heapd_space *space, const heapd_checkpoint *base, int ti
 {
     struct space_capture capture;
     heapd_checkpoint *saved = NULL;
-    int error = space_halt(space, true, timeout_ms, &capture);
+    int error = space_halt(space, HALT_TO_SAVE, timeout_ms, &capture);
 
     if (error)
         return error;
@@ -158,6 +206,7 @@ static int save_attempt(heapd_space *space, const heapd_checkpoint *base, int ti
         heapd_checkpoint_free(saved);
         return error;
     }
+    saved->identity = space->identity;
     checkpoint_finish(saved);
     *checkpoint = saved;
     return 0;
@@ -169,65 +218,103 @@ int heapd_checkpoint_save(heapd_space *space, const heapd_checkpoint *base, int 
     DEFER_CANCELLATION;
     int error = checkpoint ? HEAPD_E_BUSY : fail_missing("the place for the checkpoint");
 
-    for (int attempt = 0; attempt < SAVE_ATTEMPTS && error == HEAPD_E_BUSY; attempt++)
+    for (int attempt = 0; attempt < ATTEMPTS && error == HEAPD_E_BUSY; attempt++)
         error = save_attempt(space, base, timeout_ms, checkpoint);
     return error;
 }
 
 /* Lists the checkpoint's pages that the space does not hold now. Returns how many. */
-static size_t pages_differing(const heapd_checkpoint *checkpoint,
+static size_t pages_differing(const heapd_space *space, const heapd_checkpoint *checkpoint,
                               const struct space_capture *capture, struct space_page *pages)
 {
-    /* A hole under a saved page is about to be filled anyway. */
-    struct walk walk = walk_start(capture, checkpoint, true);
+    struct walk walk = {.cursor = page_cursor_start(&checkpoint->memory),
+                        .touched = capture->touched};
     size_t count = 0;
 
-    for (size_t i = 0; i < checkpoint->description.range_count; i++) {
-        struct guest_range range = checkpoint->description.ranges[i];
+    for (const struct guest_stretch *stretch = capture->stretches;
+         stretch < capture->stretches + capture->stretch_count; stretch++) {
+        bool is_volatile = space_stretch_is_volatile(space, stretch);
 
-        for (uint32_t page = range.first; page < range.first + range.count; page++)
-            if (!walk_compare(&walk, page))
+        walk_enter(&walk, capture->memory + guest_offset(stretch->backing), stretch->number,
+                   stretch->count);
+        for (uint32_t i = 0; i < stretch->count; i++) {
+            int32_t page = stretch->backing + (int32_t)i;
+
+            if (!walk_compare(&walk, i, space_keeps_page(space, page)) || is_volatile)
                 pages[count++] = (struct space_page){page, walk.saved};
+        }
     }
     return count;
 }
 
-/* `pages` has room for every page of the checkpoint. */
-static int restore_through(heapd_space *space, const heapd_checkpoint *checkpoint, int timeout_ms,
-                           struct space_page *pages)
+static void blob_copy(const void *checkpoint, unsigned char *out)
 {
-    struct space_capture capture;
-    int error = space_halt(space, false, timeout_ms, &capture);
+    checkpoint_copy_blob(checkpoint, out);
+}
+
+static int restore_halted(heapd_space *space, const heapd_checkpoint *checkpoint,
+                          struct space_capture *capture)
+{
+    int error = space_fit(space, checkpoint->state, checkpoint->state_size, capture);
 
     if (error)
         return error;
-    struct space_restore restore = {.state = checkpoint->state,
-                                    .state_size = checkpoint->state_size,
-                                    .blob = checkpoint->blob,
-                                    .blob_size = checkpoint->blob_size,
-                                    .pages = pages,
-                                    .page_count = pages_differing(checkpoint, &capture, pages)};
 
-    error = space_restore(space, &restore);
-    space_proceed(space);
+    struct space_page *pages =
+        reallocarray(NULL, checkpoint_guest_pages(checkpoint) + 1, sizeof *pages);
+    if (!pages)
+        return fail_errno("restore a checkpoint");
+    error = space_restore(
+        space, &(struct space_restore){pages, pages_differing(space, checkpoint, capture, pages),
+                                       checkpoint->blob_size, blob_copy, checkpoint});
+    free(pages);
     return error;
+}
+
+static int restore_attempt(heapd_space *space, const heapd_checkpoint *checkpoint, int timeout_ms)
+{
+    struct space_capture capture;
+    int error = space_halt(space, HALT_TO_RESTORE, timeout_ms, &capture);
+
+    if (error)
+        return error;
+    error = restore_halted(space, checkpoint, &capture);
+    space_release(space);
+    return error;
+}
+
+static int text_check(const heapd_space *space, const char *what, const char *saved,
+                      const char *live)
+{
+    if (!saved[0] || !live[0] || strcmp(saved, live) == 0)
+        return 0;
+    return fail(HEAPD_E_MISMATCH,
+                "the checkpoint's %s is \"%s\", and that of space \"%s\" is \"%s\"", what, saved,
+                space->page->name, live);
+}
+
+/* The emulator matters only for its blob. */
+static int identity_check(const heapd_space *space, const heapd_checkpoint *checkpoint)
+{
+    const heapd_identity *saved = &checkpoint->identity;
+    const heapd_identity *live = &space->identity;
+    int error = text_check(space, "system", saved->system, live->system);
+
+    if (error || (error = text_check(space, "content", saved->content, live->content)))
+        return error;
+    return checkpoint->blob_size ? text_check(space, "emulator", saved->emulator, live->emulator)
+                                 : 0;
 }
 
 int heapd_checkpoint_restore(heapd_space *space, const heapd_checkpoint *checkpoint, int timeout_ms)
 {
     DEFER_CANCELLATION;
-    heapd_checkpoint_info info;
+    int error = checkpoint ? space_check(space, SPACE_TO_WRITE) : fail_missing("the checkpoint");
 
-    if (!checkpoint)
-        return fail_missing("the checkpoint");
-    heapd_checkpoint_get_info(checkpoint, &info);
-
-    struct space_page *pages = reallocarray(NULL, info.bytes / HEAPD_PAGE_SIZE + 1, sizeof *pages);
-
-    if (!pages)
-        return fail(HEAPD_E_SYSTEM, "out of memory for a restore");
-    int error = restore_through(space, checkpoint, timeout_ms, pages);
-
-    free(pages);
+    if (error || (error = identity_check(space, checkpoint)))
+        return error;
+    error = HEAPD_E_BUSY;
+    for (int attempt = 0; attempt < ATTEMPTS && error == HEAPD_E_BUSY; attempt++)
+        error = restore_attempt(space, checkpoint, timeout_ms);
     return error;
 }

@@ -24,6 +24,7 @@ struct reader {
     int fd;
     off_t offset, end; /* of what is left to read before the checksum */
     ZSTD_DCtx *decompressor;
+    uint32_t version;
     bool frame_ended;
     ZSTD_inBuffer in;
     unsigned char buffer[CHECKPOINT_BUFFER_SIZE];
@@ -75,9 +76,10 @@ static int reader_check_preamble(struct reader *reader)
     reader->end = file.st_size - (off_t)sizeof(uint64_t);
     if (reader->end < (off_t)sizeof preamble)
         return reader_damaged(reader, "it is cut short");
-    if (preamble.version != CHECKPOINT_VERSION)
+    reader->version = preamble.version;
+    if (preamble.version == 0 || preamble.version > CHECKPOINT_VERSION)
         return fail(HEAPD_E_VERSION,
-                    "the checkpoint %s has format version %u, and this library reads only %d",
+                    "the checkpoint %s has format version %u, and this library reads 1 to %d",
                     reader->path, preamble.version, CHECKPOINT_VERSION);
     return 0;
 }
@@ -143,10 +145,44 @@ static int reader_check_end(struct reader *reader)
     return error;
 }
 
+static int reader_take_identity(struct reader *reader, heapd_identity *identity)
+{
+    struct space_identity stated = {0};
+    int error = reader->version > 1 ? reader_take(reader, &stated, sizeof stated) : 0;
+
+    if (!error && !space_identity_is_valid(&stated))
+        return reader_damaged(reader, "its identity is not text");
+    memcpy(identity, &stated, sizeof stated);
+    return error;
+}
+
+static int reader_take_blob(struct reader *reader, heapd_checkpoint *checkpoint)
+{
+    unsigned char bytes[HEAPD_PAGE_SIZE];
+    int error = 0;
+
+    for (uint32_t page = 0; page < checkpoint_blob_pages(checkpoint) && !error; page++)
+        if (!(error = reader_take(reader, bytes, sizeof bytes)))
+            error = page_list_copy(&checkpoint->blob, page, bytes);
+    return error ? error
+                 : reader_take(reader, checkpoint->blob_tail, checkpoint_tail_size(checkpoint));
+}
+
+/* Steps `*index` on to the stretch that holds the page, if there is one. */
+static bool stretch_find(const struct space_description *description, size_t *index, uint32_t page)
+{
+    for (; *index < description->stretch_count; ++*index) {
+        const struct guest_stretch *stretch = &description->stretches[*index];
+
+        if (page < stretch->number + stretch->count)
+            return page >= stretch->number;
+    }
+    return false;
+}
+
 static int reader_take_pages(struct reader *reader, heapd_checkpoint *checkpoint, uint64_t count)
 {
-    struct range_cursor used = {checkpoint->description.ranges,
-                                checkpoint->description.range_count};
+    size_t stretch = 0;
     uint64_t lowest = 0;
     int error = 0;
 
@@ -157,10 +193,11 @@ static int reader_take_pages(struct reader *reader, heapd_checkpoint *checkpoint
         } record = {0};
 
         error = reader_take(reader, &record, sizeof record);
-        if (!error && (record.page < lowest || !range_cursor_holds(&used, record.page)))
+        if (!error && (record.page < lowest ||
+                       !stretch_find(&checkpoint->description, &stretch, record.page)))
             error = reader_damaged(reader, "a page is out of order, or outside the guest's memory");
         if (!error)
-            error = checkpoint_copy_page(checkpoint, record.page, record.bytes);
+            error = page_list_copy(&checkpoint->memory, record.page, record.bytes);
         lowest = (uint64_t)record.page + 1;
     }
     return error;
@@ -172,18 +209,20 @@ static int reader_take_contents(struct reader *reader, heapd_checkpoint **checkp
     struct checkpoint_header header = {0};
     int error = reader_take(reader, &header, sizeof header);
 
-    if (!error && (header.state_size > SPACE_MAX_STATE || header.blob_size > HEAPD_MAX_BLOB))
+    if (!error && (header.state_size > SPACE_MAX_STATE_SIZE || header.blob_size > HEAPD_MAX_BLOB))
         error = reader_damaged(reader, "its state or its blob is larger than any can be");
     if (!error)
         error = checkpoint_new(NULL, header.state_size, header.blob_size, checkpoint);
     if (error)
         return error;
     (*checkpoint)->frame = header.frame;
-    error = reader_take(reader, (*checkpoint)->state, header.state_size);
+    error = reader_take_identity(reader, &(*checkpoint)->identity);
+    if (!error)
+        error = reader_take(reader, (*checkpoint)->state, header.state_size);
     if (!error)
         error = checkpoint_describe(*checkpoint);
     if (!error)
-        error = reader_take(reader, (*checkpoint)->blob, header.blob_size);
+        error = reader_take_blob(reader, *checkpoint);
     if (!error)
         error = reader_take_pages(reader, *checkpoint, header.page_count);
     return error ? error : reader_check_end(reader);
@@ -277,15 +316,20 @@ static void writer_compress(struct writer *writer, const void *bytes, size_t siz
 static void writer_put_contents(struct writer *writer, const heapd_checkpoint *checkpoint)
 {
     struct checkpoint_header header = {.frame = checkpoint->frame,
-                                       .page_count = checkpoint->page_count,
+                                       .page_count = checkpoint->memory.page_count,
                                        .state_size = (uint32_t)checkpoint->state_size,
                                        .blob_size = (uint32_t)checkpoint->blob_size};
+    struct page_cursor blob = page_cursor_start(&checkpoint->blob);
 
     writer_compress(writer, &header, sizeof header, ZSTD_e_continue);
+    writer_compress(writer, &checkpoint->identity, sizeof checkpoint->identity, ZSTD_e_continue);
     writer_compress(writer, checkpoint->state, checkpoint->state_size, ZSTD_e_continue);
-    writer_compress(writer, checkpoint->blob, checkpoint->blob_size, ZSTD_e_continue);
-    for (size_t i = 0; i < checkpoint->span_count; i++) {
-        const struct page_span *span = &checkpoint->spans[i];
+    for (uint32_t page = 0; page < checkpoint_blob_pages(checkpoint); page++)
+        writer_compress(writer, page_cursor_find(&blob, page), HEAPD_PAGE_SIZE, ZSTD_e_continue);
+    writer_compress(writer, checkpoint->blob_tail, checkpoint_tail_size(checkpoint),
+                    ZSTD_e_continue);
+    for (size_t i = 0; i < checkpoint->memory.span_count; i++) {
+        const struct page_span *span = &checkpoint->memory.spans[i];
 
         for (size_t index = 0; index < span->count; index++) {
             uint32_t page = span->first + (uint32_t)index;

@@ -1,7 +1,7 @@
 /* The layout of a checkpoint file, which docs/checkpoints.md describes. All is little-endian.
  *
  *     file:     preamble, one zstd frame, the XXH64 of all that came before
- *     contents: header, state, blob, page records in ascending order
+ *     contents: header, identity (from version 2), state, blob, page records in ascending order
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 #define CHECKPOINT_MAGIC "HEAPDCKP"
 
 enum {
-    CHECKPOINT_VERSION = 1,
+    CHECKPOINT_VERSION = 2,
     CHECKPOINT_MAX_WINDOW_LOG = 23,
     CHECKPOINT_BUFFER_SIZE = 128 * 1024,
 };
@@ -24,7 +24,7 @@ struct checkpoint_preamble {
     uint32_t version;
 };
 
-/* A page record is a 32-bit backing page number, and then the page. */
+/* A page record is a 32-bit page number, and then the page. */
 struct checkpoint_header {
     uint64_t frame;
     uint64_t page_count;

@@ -64,8 +64,8 @@ static int ring_push(heapd_rewind *ring, int timeout_ms)
 
     if (error)
         return error;
-    uint64_t alone =
-        checkpoint_overhead(checkpoint) + (uint64_t)checkpoint->page_count * HEAPD_PAGE_SIZE;
+    uint64_t alone = checkpoint_overhead(checkpoint) +
+                     guest_bytes(checkpoint->memory.page_count + checkpoint->blob.page_count);
 
     if (alone > ring->budget) {
         heapd_checkpoint_free(checkpoint);

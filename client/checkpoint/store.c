@@ -145,9 +145,12 @@ unsigned char *page_store_take(struct page_store *store)
     return (unsigned char *)slab + index * HEAPD_PAGE_SIZE;
 }
 
-void page_store_retain(const unsigned char *page)
+void page_store_retain(const unsigned char *pages, uint32_t count)
 {
-    slab_of(page)->counts[slab_index_of(page)]++;
+    uint32_t *counts = &slab_of(pages)->counts[slab_index_of(pages)];
+
+    for (uint32_t i = 0; i < count; i++)
+        counts[i]++;
 }
 
 void page_store_release(struct page_store *store, const unsigned char *pages, uint32_t count)

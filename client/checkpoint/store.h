@@ -19,8 +19,8 @@ void page_store_unlock(struct page_store *store);
 
 /* A page to fill, counted once. */
 unsigned char *page_store_take(struct page_store *store);
-void page_store_retain(const unsigned char *page);
 /* For `count` pages that follow each other in memory. */
+void page_store_retain(const unsigned char *pages, uint32_t count);
 void page_store_release(struct page_store *store, const unsigned char *pages, uint32_t count);
 
 /* The size of all the pages that are in use. */

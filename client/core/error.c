@@ -119,9 +119,9 @@ const char *heapd_error_name(int error)
         "held",        "not_held", "published",   "busy",      "range",     "corrupt",
         "buffer",      "system",   "no_daemon",   "gone",      "forked",    "protocol",
         "version",     "ended",    "fault",       "timeout",   "mismatch",  "format",
-        "queue_full",  "queued",
+        "queue_full",  "queued",   "idle",
     };
 
-    static_assert(sizeof(names) / sizeof(*names) == 1 - HEAPD_E_QUEUED, "every error has a name");
-    return error <= 0 && error >= HEAPD_E_QUEUED ? names[-error] : "unknown";
+    static_assert(sizeof(names) / sizeof(*names) == 1 - HEAPD_E_IDLE, "every error has a name");
+    return error <= 0 && error >= HEAPD_E_IDLE ? names[-error] : "unknown";
 }

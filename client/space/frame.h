@@ -3,10 +3,16 @@
 
 #include "client/space/space.h"
 
-/* For the owner, once a restored map and its pages are in place: calls the hooks. `number` gives
- * the backing page of each page that changed. */
-typedef uint32_t page_number_fn(const void *pages, size_t index);
-int space_report_restore(heapd_space *space, page_number_fn *number, const void *pages,
-                         size_t count, const void *blob, size_t blob_size);
-/* Has the owner's hook put its blob in the exchange. */
-void space_save_blob(heapd_space *space);
+/* Does what the daemon orders, until only a hold is left. It counts no frame. */
+int frame_obey(heapd_space *space);
+
+/* The owner's part in a restore. The first gives its reason to refuse, or NULL. After the second
+ * the pages may be copied. Once they are in place, the third calls the hooks; `number` gives the
+ * backing page of each page that changed. */
+const char *restore_objection(heapd_space *space, const void *blob, size_t blob_size);
+void restore_prepare(heapd_space *space);
+
+typedef int32_t page_number_fn(const void *pages, size_t index);
+
+void restore_report(heapd_space *space, page_number_fn *number, const void *pages, size_t count,
+                    const void *blob, size_t blob_size);

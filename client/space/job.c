@@ -4,15 +4,24 @@
  * that its other threads can go on using the client. */
 #include "client/space/job.h"
 
+#include "client/space/frame.h"
+#include "client/space/mirror.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+/* A submitted job that reaches the daemon this long after its call's timeout is refused. */
+enum {
+    EXPIRY_MS = 500
+};
 
 /* Where a job's results go. */
 struct outcome {
     const heapd_access *accesses;
     size_t count;
     uint64_t frame;
+    struct held_job job;
     bool done;
 };
 
@@ -46,6 +55,8 @@ static int job_fail(const heapd_space *space, const Heapd__JobStatus *status)
     const char *name = space->page->name;
     int error = -(int)status->error;
 
+    if (status->message[0])
+        return fail(error, "%s", status->message);
     switch (error) {
     case HEAPD_E_FAULT:
         fault_address_set(status->address);
@@ -61,7 +72,7 @@ static int job_fail(const heapd_space *space, const Heapd__JobStatus *status)
     case HEAPD_E_ENDED:
         return fail(error, "space \"%s\" has ended", name);
     default:
-        return fail(error, "%s", status->message);
+        return fail(error, "the daemon could not finish a call on space \"%s\"", name);
     }
 }
 
@@ -72,7 +83,8 @@ static void reads_deliver(const struct outcome *outcome, ProtobufCBinaryData byt
     for (size_t i = 0; i < outcome->count; at += outcome->accesses[i++].size) {
         const heapd_access *access = &outcome->accesses[i];
 
-        if (access->kind == HEAPD_ACCESS_READ && access->size && at + access->size <= bytes.len)
+        if (space_access_kind(access->kind) == HEAPD_ACCESS_READ && access->size &&
+            at + access->size <= bytes.len)
             memcpy(access->data, bytes.data + at, access->size);
     }
 }
@@ -90,6 +102,7 @@ static int job_poll(heapd_space *space, uint32_t ticket, uint64_t deadline, stru
         return error;
     outcome->done = status->done;
     outcome->frame = status->frame;
+    outcome->job = (struct held_job){ticket, status->blob_size, status->blob_area};
     if (status->done && status->error)
         error = job_fail(space, status);
     else if (status->done)
@@ -117,41 +130,56 @@ static int job_wait(heapd_space *space, uint32_t ticket, uint64_t deadline, stru
 
 int job_await(heapd_space *space, uint32_t ticket)
 {
-    return job_wait(space, ticket, NO_DEADLINE, &(struct outcome){0});
-}
+    struct outcome outcome = {0};
+    int error = 0;
 
-/* If `kept_ticket` is NULL, the job is ended as soon as it is done. */
-static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_ms,
-                      struct outcome *outcome, uint32_t *kept_ticket)
-{
-    uint64_t deadline = deadline_after(timeout_ms);
-    struct call call = {REQUEST(SUBMIT_JOB), submit, REPLY(JOB), call_deadline(deadline), NULL};
-    Heapd__JobStatus status = {0};
-
-    if (space->is_owner && submit->kind != HEAPD__JOB_KIND__JOB_BATCH)
-        return fail(HEAPD_E_INVALID, "the owner would wait for itself; attach as a tool for this");
-    submit->space = space->id;
-    submit->at_once = space->is_owner;
-
-    int error = client_complete(space->client, &call, &status);
-    if (error)
-        return error;
-    error = job_wait(space, status.ticket, deadline, outcome);
-    if (!error && kept_ticket)
-        *kept_ticket = status.ticket;
-    else if (error == HEAPD_E_TIMEOUT && !outcome->done)
-        job_end_later(space, status.ticket);
-    else if (!space->page->tenure.ended)
-        job_end(space, status.ticket, timeout_ms);
+    if (!space->is_owner)
+        return job_wait(space, ticket, NO_DEADLINE, &outcome);
+    while (!error && !outcome.done && !(error = frame_obey(space)))
+        error = job_poll(space, ticket, NO_DEADLINE, &outcome);
     return error;
 }
 
-int job_begin(heapd_space *space, Heapd__JobKind kind, int timeout_ms, uint32_t *ticket)
+/* The client chooses the ticket, so that it can end a job whose submission was never answered.
+ * Unless `keeps`, the job is ended as soon as it is done. */
+static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_ms,
+                      struct outcome *outcome, bool keeps)
+{
+    static _Atomic uint32_t tickets;
+    uint64_t deadline = deadline_after(timeout_ms);
+    struct call call = {REQUEST(SUBMIT_JOB), submit, REPLY(JOB), call_deadline(deadline), NULL};
+
+    if (space->is_owner && submit->kind != HEAPD__JOB_KIND__JOB_BATCH &&
+        submit->kind != HEAPD__JOB_KIND__JOB_RESTORE)
+        return fail(HEAPD_E_INVALID, "the owner would wait for itself; attach as a tool for this");
+    submit->space = space->id;
+    submit->at_once = space->is_owner;
+    submit->ticket = ++tickets | SPACE_CLIENTS_TICKET;
+    if (timeout_ms >= 0)
+        submit->expires_ms =
+            clock_ns(CLOCK_REALTIME) / NS_PER_MS + (uint64_t)timeout_ms + EXPIRY_MS;
+
+    int error = client_complete(space->client, &call, &(Heapd__JobStatus){0});
+    if (error && error != HEAPD_E_TIMEOUT)
+        return error;
+    if (!error)
+        error = job_wait(space, submit->ticket, deadline, outcome);
+    if (error == HEAPD_E_TIMEOUT && !outcome->done)
+        job_end_later(space, submit->ticket);
+    else if ((error || !keeps) && !space->page->tenure.ended)
+        job_end(space, submit->ticket, timeout_ms);
+    return error;
+}
+
+int job_begin(heapd_space *space, Heapd__JobKind kind, int timeout_ms, struct held_job *job)
 {
     Heapd__SubmitJob submit = {.kind = kind};
+    struct outcome outcome = {0};
     int error = space_check(space, SPACE_TO_WRITE);
 
-    return error ? error : job_submit(space, &submit, timeout_ms, &(struct outcome){0}, ticket);
+    if (!error && !(error = job_submit(space, &submit, timeout_ms, &outcome, true)))
+        *job = outcome.job;
+    return error;
 }
 
 static int access_list_check(const heapd_space *space, const heapd_access *accesses, size_t count,
@@ -164,7 +192,7 @@ static int access_list_check(const heapd_space *space, const heapd_access *acces
     for (size_t i = 0; i < MIN(count, SPACE_MAX_ACCESSES); i++) {
         if (accesses[i].size && !accesses[i].data)
             return fail_missing("an access's data");
-        writes |= accesses[i].kind >= HEAPD_ACCESS_WRITE;
+        writes |= space_access_kind(accesses[i].kind) >= HEAPD_ACCESS_WRITE;
         *size += accesses[i].size;
     }
     if (count > SPACE_MAX_ACCESSES || *size > SPACE_MAX_BATCH_SIZE)
@@ -192,13 +220,15 @@ int heapd_batch(heapd_space *space, const heapd_access *accesses, size_t count, 
         fields[submit.n_accesses++] = access->kind;
         fields[submit.n_accesses++] = access->address;
         fields[submit.n_accesses++] = access->size;
-        if (access->kind != HEAPD_ACCESS_READ && access->size)
+        if (space_access_kind(access->kind) != HEAPD_ACCESS_READ && access->size)
             memcpy(submit.data.data + submit.data.len, access->data, access->size);
     }
-    error = job_submit(space, &submit, timeout_ms, &outcome, NULL);
+    error = job_submit(space, &submit, timeout_ms, &outcome, false);
     free(submit.data.data);
+    if (!error && !space->is_owner)
+        mirrors_await_copy(space);
     if (!error && frame)
-        *frame = space->is_owner ? space->frame : outcome.frame;
+        *frame = space->is_owner ? space->point.frame : outcome.frame;
     return error;
 }
 
@@ -208,7 +238,7 @@ int heapd_wait_frame(heapd_space *space, int timeout_ms, uint64_t *frame)
     struct outcome outcome = {0};
     int error = space_check(space, SPACE_TO_READ);
 
-    if (!error && !(error = job_submit(space, &submit, timeout_ms, &outcome, NULL)) && frame)
+    if (!error && !(error = job_submit(space, &submit, timeout_ms, &outcome, false)) && frame)
         *frame = outcome.frame;
     return error;
 }
@@ -223,10 +253,10 @@ static int pause_replace(heapd_space *space, uint32_t ticket, int timeout_ms)
 /* Another tool may have ended this handle's earlier pause, so it always takes a new one. */
 int heapd_pause(heapd_space *space, int timeout_ms)
 {
-    uint32_t ticket = 0;
-    int error = job_begin(space, HEAPD__JOB_KIND__JOB_PAUSE, timeout_ms, &ticket);
+    struct held_job job = {0};
+    int error = job_begin(space, HEAPD__JOB_KIND__JOB_PAUSE, timeout_ms, &job);
 
-    return error ? error : pause_replace(space, ticket, timeout_ms);
+    return error ? error : pause_replace(space, job.ticket, timeout_ms);
 }
 
 int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
@@ -242,13 +272,14 @@ int heapd_step(heapd_space *space, uint32_t frames, int timeout_ms)
         return error;
 
     uint64_t first = space->exchange->frame;
-    error = job_submit(space, &submit, timeout_ms, &(struct outcome){0}, NULL);
+    error = job_submit(space, &submit, timeout_ms, &(struct outcome){0}, false);
+
+    uint64_t ran = space->exchange->frame - first;
+    if (pauses && (error == HEAPD_E_TIMEOUT || error == HEAPD_E_IDLE))
+        pause_replace(space, 0, timeout_ms);
     if (error != HEAPD_E_TIMEOUT)
         return error;
 
-    uint64_t ran = space->exchange->frame - first;
-    if (pauses)
-        pause_replace(space, 0, timeout_ms);
     return fail(error, "space \"%s\" ran only %" PRIu64 " of %u frames in time", space->page->name,
                 ran, frames);
 }

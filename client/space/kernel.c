@@ -1,25 +1,5 @@
-/* The calls that drive a guest: its kernel's, and those of the custom profile. */
+/* The calls of a guest's kernel. */
 #include "client/space/space.h"
-
-#include <stdlib.h>
-
-/* A whole call that may change the map. `*id` is the message's field for the space. */
-static int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, void *body, uint32_t *id,
-                       heapd_answer *answer)
-{
-    Heapd__Answer reply;
-    int error =
-        answer ? space_check(space, SPACE_TO_DRIVE) : fail_missing("the place for the answer");
-
-    if (error)
-        return error;
-    *id = space->id;
-    error = client_fetch(space->client, kind, body, REPLY(ANSWER), &reply);
-    if (error)
-        return error;
-    *answer = (heapd_answer){reply.result, reply.value, reply.unsupported};
-    return space->is_owner ? view_refresh(&space->view) : 0;
-}
 
 int heapd_control_memory(heapd_space *space, uint32_t operation, uint32_t address, uint32_t source,
                          uint32_t size, uint32_t permissions, heapd_answer *answer)
@@ -139,7 +119,7 @@ int heapd_memblock_open(heapd_space *space, const char *other_space, uint32_t ot
     Heapd__KernelCall call = call_of(HEAPD__KERNEL_CALL_KIND__CALL_MEMBLOCK_OPEN, other_handle, 0);
     int error = space_check(space, SPACE_TO_DRIVE);
 
-    if (error || (error = space_find(space->client, other_space, &call.other_space, NULL)))
+    if (error || (error = space_find(space->client, other_space, &call.other_space)))
         return error;
     return kernel_call(space, call, answer);
 }
@@ -164,96 +144,4 @@ int heapd_memblock_close(heapd_space *space, uint32_t handle, heapd_answer *answ
 {
     return kernel_call(space, call_of(HEAPD__KERNEL_CALL_KIND__CALL_MEMBLOCK_CLOSE, handle, 0),
                        answer);
-}
-
-static int bank_call(heapd_space *space, Heapd__BankCall call)
-{
-    return space_drive(space, REQUEST(BANK_CALL), &call, &call.space, &(heapd_answer){0});
-}
-
-static int bank_find(const heapd_space *space, const char *name, heapd_bank *bank)
-{
-    const struct guest_record *record = space->view.record;
-    struct guest_block found;
-    uint64_t sequence;
-
-    do {
-        sequence = guest_read_begin(record);
-
-        const struct guest_block *block = guest_block_named(&record->copies[sequence & 1], name);
-        found = block ? *block : (struct guest_block){0};
-    } while (!guest_read_holds(record, sequence));
-    if (!found.handle)
-        return fail(HEAPD_E_NOT_FOUND, "space \"%s\" has no open bank of that name",
-                    space->page->name);
-    *bank = (heapd_bank){found.handle, guest_bytes(found.count),
-                         space->view.memory + (int64_t)found.backing * GUEST_PAGE_SIZE};
-    return 0;
-}
-
-int heapd_bank_create(heapd_space *space, const char *name, uint64_t size, heapd_bank *bank)
-{
-    uint64_t pages = guest_pages_for(size);
-    Heapd__BankCall call = {.name = bytes_of(name),
-                            .action_case = HEAPD__BANK_CALL__ACTION_CREATE_SIZE,
-                            .create_size = pages > GUEST_PAGES ? size : guest_bytes(pages)};
-
-    if (!name || !bank)
-        return fail_missing(name ? "the place for the bank" : "the name");
-
-    int error = bank_call(space, call);
-    return error ? error : bank_find(space, name, bank);
-}
-
-int heapd_bank_open(heapd_space *space, const char *other_space, const char *name, heapd_bank *bank)
-{
-    Heapd__BankCall call = {.name = bytes_of(name),
-                            .action_case = HEAPD__BANK_CALL__ACTION_OPEN_FROM};
-
-    if (!name || !bank)
-        return fail_missing(name ? "the place for the bank" : "the name");
-
-    int error = space_check(space, SPACE_TO_DRIVE);
-    if (!error && other_space &&
-        !(error = space_find(space->client, other_space, &call.open_from, NULL)))
-        error = bank_call(space, call);
-    return error ? error : bank_find(space, name, bank);
-}
-
-int heapd_bank_close(heapd_space *space, uint32_t handle)
-{
-    return bank_call(space, (Heapd__BankCall){.action_case = HEAPD__BANK_CALL__ACTION_CLOSE_HANDLE,
-                                              .close_handle = handle});
-}
-
-int heapd_remap(heapd_space *space, const heapd_edit *edits, size_t count)
-{
-    Heapd__Edit *list[GUEST_MAX_EDITS];
-    Heapd__Remap remap = {.n_edits = count, .edits = list};
-
-    if (count && !edits)
-        return fail_missing("the edits");
-    if (count > GUEST_MAX_EDITS)
-        return fail(HEAPD_E_LIMIT, "%zu edits are above the limit of %d in one call", count,
-                    GUEST_MAX_EDITS);
-
-    Heapd__Edit *messages = calloc(count + 1, sizeof(*messages));
-    if (!messages)
-        return fail_errno("list the edits");
-    for (size_t i = 0; i < count; i++) {
-        Heapd__Edit *message = list[i] = &messages[i];
-
-        heapd__edit__init(message);
-        message->kind = (Heapd__EditKind)edits[i].kind;
-        message->address = edits[i].address;
-        message->size = edits[i].size;
-        message->permissions = edits[i].permissions;
-        message->bank = edits[i].bank;
-        message->bank_offset = edits[i].bank_offset;
-        message->label = bytes_of(edits[i].label);
-    }
-
-    int error = space_drive(space, REQUEST(REMAP), &remap, &remap.space, &(heapd_answer){0});
-    free(messages);
-    return error;
 }

@@ -2,8 +2,10 @@
 #include "client/space/space.h"
 
 #include "client/core/argument.h"
+#include "client/heap/protection.h"
 #include "client/space/info.h"
 #include "client/space/job.h"
+#include "client/space/tracker.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,11 +46,57 @@ int space_check(const heapd_space *space, enum space_need need)
                : 0;
 }
 
+int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, void *body, uint32_t *id,
+                heapd_answer *answer)
+{
+    Heapd__Answer reply;
+    int error =
+        answer ? space_check(space, SPACE_TO_DRIVE) : fail_missing("the place for the answer");
+
+    if (error)
+        return error;
+    *id = space->id;
+    error = client_fetch(space->client, kind, body, REPLY(ANSWER), &reply);
+    if (error)
+        return error;
+    *answer = (heapd_answer){reply.result, reply.value, reply.unsupported};
+    if (space->is_owner)
+        view_refresh(&space->view);
+    return 0;
+}
+
+void space_unprotect(heapd_space *space)
+{
+    if (protections_exist(space->heap))
+        protections_review_all(space->heap);
+}
+
+void space_visit_writes(heapd_space *space, uint64_t *next, space_write_fn *visit)
+{
+    const struct space_file *page = space->page;
+    /* This load and the fence both pair with write_list in the daemon. */
+    uint64_t end = atomic_load_explicit(&page->write_count, memory_order_acquire);
+
+    while (*next < end) {
+        struct space_write write = page->writes[*next % SPACE_WRITE_HISTORY];
+
+        atomic_thread_fence(memory_order_acquire);
+        if (page->write_count - (*next)++ >= SPACE_WRITE_HISTORY) {
+            write = (struct space_write){-(int64_t)HEAP_MAX_RESERVE, 2 * HEAP_MAX_RESERVE};
+            *next = end;
+        }
+        visit(space, write.offset, write.size);
+    }
+}
+
 static void space_free(struct handle *listed)
 {
     heapd_space *space = CONTAINER_OF(listed, heapd_space, listed);
 
+    tracker_free(space->tracker);
     view_deinit(&space->view, !*space->key);
+    touched_deinit(&space->touched);
+    free(space->own_blob);
     if (space->page)
         munmap((void *)space->page, sizeof(*space->page));
     free(space);
@@ -72,21 +120,26 @@ static int space_map(heapd_space *space)
         return error;
     madvise(page, sizeof(*page), MADV_DONTDUMP);
     space->page = page;
-    if (page->format != SPACE_FORMAT)
+    if (page->format != SPACE_FORMAT && page->format != SPACE_COMPACT_FORMAT)
         return fail(HEAPD_E_VERSION, "the daemon's spaces have format %#x, and this library's %#x",
                     page->format, SPACE_FORMAT);
 
+    space_unprotect(space);
     space->view = (struct space_view){.cache = {no_pages, no_pages},
                                       .record = &page->guest,
                                       .memory = space->heap->base + page->extent_offset,
                                       .fd = space->heap->descriptor.fd,
                                       .fd_offset = page->extent_offset};
     space->exchange = space_exchange(page, space->view.memory);
-    space->frame = space->exchange->frame;
-    space->seen_signal = page->signal;
-    space->seen_writes = page->write_count;
     space->told = space_history(space);
-    return space->is_owner ? view_init(&space->view) : 0;
+    error = touched_init(&space->touched, space->view.fd, space->heap->base, space->heap->reserved);
+    if (error || !space->is_owner)
+        return error;
+    space->point.frame = space->exchange->frame;
+    space->point.seen_signal = page->signal;
+    space->point.reported_writes = space->mirrors.taken_writes = page->write_count;
+    space->exchange->seen_ms = space_now_ms();
+    return view_init(&space->view);
 }
 
 static void space_disown(heapd_client *client, uint32_t id)
@@ -94,28 +147,33 @@ static void space_disown(heapd_client *client, uint32_t id)
     client_ask(client, REQUEST(DISOWN_SPACE), &(Heapd__Space){.space = id});
 }
 
-/* Takes over the caller's use of the heap, and its ownership of the space, also on failure. */
-static int space_new(heapd_heap *heap, uint32_t id, bool is_owner, heapd_space **made)
+/* What the daemon has said of a space. */
+struct found {
+    uint32_t id;
+    char heap_path[HEAP_PATH_SIZE];
+    heapd_identity identity;
+};
+
+/* Takes over the caller's use of the heap, if it succeeds. */
+static int space_new(heapd_heap *heap, const struct found *found, bool is_owner, heapd_space **made)
 {
     heapd_client *client = heap->client;
     heapd_space *space = malloc(sizeof(*space));
 
-    if (space)
-        *space = (heapd_space){.is_owner = is_owner,
-                               .key = client->key,
-                               .client = client,
-                               .heap = heap,
-                               .id = id,
-                               .events_lock = PTHREAD_MUTEX_INITIALIZER,
-                               .halt_lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!space)
+        return fail_errno("make a space's handle");
+    *space = (heapd_space){.is_owner = is_owner,
+                           .key = client->key,
+                           .identity = found->identity,
+                           .client = client,
+                           .heap = heap,
+                           .id = found->id,
+                           .events_lock = PTHREAD_MUTEX_INITIALIZER,
+                           .halt_lock = PTHREAD_MUTEX_INITIALIZER};
 
-    int error = space ? space_map(space) : fail_errno("make a space's handle");
-    if (!space || error) {
-        if (space)
-            space_free(&space->listed);
-        if (is_owner)
-            space_disown(client, id);
-        heapd_close(heap);
+    int error = space_map(space);
+    if (error) {
+        space_free(&space->listed);
         return error;
     }
     handle_add(client, &space->listed, &space_kind);
@@ -124,47 +182,56 @@ static int space_new(heapd_heap *heap, uint32_t id, bool is_owner, heapd_space *
 }
 
 /* A whole call that is answered with a SpaceInfo. */
-static int space_call(heapd_client *client, Heapd__Request__BodyCase kind, void *body, uint32_t *id,
-                      char *heap_path)
+static int space_call(heapd_client *client, Heapd__Request__BodyCase kind, void *body,
+                      struct found *found)
 {
     const Heapd__SpaceInfo *info = NULL;
     int error = client_call(client, kind, body, REPLY(SPACE), &info);
 
     if (error)
         return error;
-    *id = info->space;
-    if (heap_path)
-        snprintf(heap_path, HEAP_PATH_SIZE, "%u/%s", info->heap_uid, info->heap_name);
+    found->id = info->space;
+    snprintf(found->heap_path, HEAP_PATH_SIZE, "%u/%s", info->heap_uid, info->heap_name);
+    identity_copy(&found->identity, info);
     client_finish(client);
     return 0;
 }
 
-int space_find(heapd_client *client, const char *name, uint32_t *id, char *heap_path)
+static int space_look_up(heapd_client *client, const char *name, struct found *found)
 {
     Heapd__Path path = {0};
     int error = path_parse(name, &path.name, &path.has_uid, &path.uid);
 
-    return error ? error : space_call(client, REQUEST(FIND_SPACE), &path, id, heap_path);
+    return error ? error : space_call(client, REQUEST(FIND_SPACE), &path, found);
+}
+
+int space_find(heapd_client *client, const char *name, uint32_t *id)
+{
+    struct found found = {0};
+    int error = space_look_up(client, name, &found);
+
+    *id = found.id;
+    return error;
 }
 
 static int space_open(heapd_client *client, const char *name, unsigned flags, bool adopt,
                       heapd_space **space)
 {
-    char heap_path[HEAP_PATH_SIZE];
+    struct found found = {0};
     heapd_heap *heap = NULL;
-    uint32_t id = 0;
     int error =
-        space ? space_find(client, name, &id, heap_path) : fail_missing("the place for the space");
+        space ? space_look_up(client, name, &found) : fail_missing("the place for the space");
 
-    if (error || (error = heapd_open(client, heap_path, flags, NULL, &heap)))
+    if (error || (error = heapd_open(client, found.heap_path, flags, NULL, &heap)))
         return error;
-
-    Heapd__Space message = {.space = id};
-    if (adopt && (error = space_call(client, REQUEST(ADOPT_SPACE), &message, &id, NULL))) {
+    if (adopt)
+        error =
+            space_call(client, REQUEST(ADOPT_SPACE), &(Heapd__Space){.space = found.id}, &found);
+    if (!error && (error = space_new(heap, &found, adopt, space)) && adopt)
+        space_disown(client, found.id);
+    if (error)
         heapd_close(heap);
-        return error;
-    }
-    return space_new(heap, id, adopt, space);
+    return error;
 }
 
 int heapd_space_attach(heapd_client *client, const char *name, unsigned flags, heapd_space **space)
@@ -191,11 +258,26 @@ static int own_heap_open(heapd_client *client, const char *name, const heapd_spa
     return heapd_open(client, name, HEAPD_CREATE, &heap_options, heap);
 }
 
+/* A text that fills its field is sent whole, for the daemon to refuse. */
+static ProtobufCBinaryData field_bytes(const char *text, size_t room)
+{
+    return (ProtobufCBinaryData){strnlen(text, room), (uint8_t *)text};
+}
+
+static void identity_put(Heapd__CreateSpace *create, const heapd_identity *identity)
+{
+    create->system = field_bytes(identity->system, sizeof(identity->system));
+    create->emulator = field_bytes(identity->emulator, sizeof(identity->emulator));
+    create->content = field_bytes(identity->content, sizeof(identity->content));
+    create->cpu = field_bytes(identity->cpu, sizeof(identity->cpu));
+    create->big_endian = identity->byte_order == HEAPD_BIG_ENDIAN;
+}
+
 static int space_create_named(heapd_client *client, const char *name,
                               const heapd_space_options *options, heapd_space **space)
 {
     heapd_heap *heap = NULL;
-    uint32_t id = 0;
+    struct found found = {0};
     int error = options->heap ? heapd_open(client, options->heap, 0, NULL, &heap)
                               : own_heap_open(client, name, options, &heap);
 
@@ -216,13 +298,16 @@ static int space_create_named(heapd_client *client, const char *name,
                                  .data_address = options->data.address,
                                  .data_size = options->data.size,
                                  .bss_size = options->bss_size,
-                                 .stack_size = options->stack_size};
-    error = space_call(client, REQUEST(CREATE_SPACE), &create, &id, NULL);
-    if (error) {
+                                 .stack_size = options->stack_size,
+                                 .may_be_compact = true};
+    if (options->identity)
+        identity_put(&create, options->identity);
+    error = space_call(client, REQUEST(CREATE_SPACE), &create, &found);
+    if (!error && (error = space_new(heap, &found, !create.ownerless, space)))
+        client_ask(client, REQUEST(DESTROY_SPACE), &(Heapd__Path){.name = create.name});
+    if (error)
         heapd_close(heap);
-        return error;
-    }
-    return space_new(heap, id, !create.ownerless, space);
+    return error;
 }
 
 int heapd_space_create(heapd_client *client, const char *name, const heapd_space_options *options,
@@ -232,7 +317,9 @@ int heapd_space_create(heapd_client *client, const char *name, const heapd_space
 
     if (!name || !space)
         return fail_missing(name ? "the place for the space" : "the name");
-    OPTIONS_COPY(ours, options, padding);
+    OPTIONS_COPY(ours, options, identity);
+    if (ours.identity && ours.identity->byte_order > HEAPD_BIG_ENDIAN)
+        return fail(HEAPD_E_INVALID, "a byte order is HEAPD_LITTLE_ENDIAN or HEAPD_BIG_ENDIAN");
     if (ours.flags & ~(unsigned)SPACE_FLAGS)
         return fail(HEAPD_E_INVALID, "flags %#x are unknown", ours.flags & ~(unsigned)SPACE_FLAGS);
 

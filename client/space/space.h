@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/heap/heap.h"
+#include "client/space/touched.h"
 #include "client/space/view.h"
 #include "proto/space_page.h"
 
@@ -12,7 +13,28 @@ enum {
 
 /* The counters as a handle last saw them. heapd_space_events reports what has changed since. */
 struct space_history {
-    uint64_t generation, restores, owners, pauses, ended;
+    uint64_t generation, restores, owners, pauses, ended, loads, resets;
+};
+
+/* A mirrored bank, and the owner's memory that it is a copy of. */
+struct mirror {
+    struct guest_block bank;
+    unsigned char *source;
+};
+
+/* What the owner remembers from one frame point to the next. */
+struct frame_point {
+    uint64_t frame;
+    uint32_t seen_signal;
+    uint64_t reported_writes;
+    bool is_held;               /* as its latest orders said */
+    uint64_t restored, checked; /* as in the Frame request */
+    char objection[200];
+    /* After the daemon has not answered, it is not asked again until this time or a new signal. */
+    uint64_t quiet_until_ms;
+    uint32_t quiet_signal;
+    size_t blob_size; /* of the latest blob that a tool asked for */
+    uint32_t blob_area, blob_room;
 };
 
 struct heapd_space {
@@ -23,11 +45,18 @@ struct heapd_space {
     _Atomic uint32_t recent_fragment; /* a guess at where the next read will be */
     bool is_owner;
     const _Atomic uint64_t *key; /* the client's, which is 0 in a forked child */
+    struct touched_pages touched;
 
-    /* For the owner's frame point. */
-    uint32_t seen_signal;
-    uint64_t frame, seen_writes;
+    struct frame_point point;
+    struct {
+        uint64_t sourced; /* a bit for each slot that has a source */
+        uint64_t taken_writes;
+        uint32_t copies;
+        struct mirror slots[GUEST_MAX_BLOCKS];
+    } mirrors;
+    struct tracker *tracker; /* NULL unless the owner has asked for one */
 
+    heapd_identity identity;
     heapd_client *client;
     heapd_heap *heap;
     uint32_t id;
@@ -39,6 +68,8 @@ struct heapd_space {
 
     pthread_mutex_t halt_lock; /* held from space_halt to space_proceed */
     struct space_halt *halt;
+    unsigned char *own_blob; /* where the owner's own saves and restores have its blob */
+    size_t own_blob_room;
 };
 
 enum space_need {
@@ -50,5 +81,17 @@ enum space_need {
 
 /* 0 if the space has not ended, and the handle has the right. It needs no daemon. */
 int space_check(const heapd_space *space, enum space_need need);
-/* Asks the daemon for the id of a space, and the path of its heap if `heap_path` is not NULL. */
-int space_find(heapd_client *client, const char *name, uint32_t *id, char *heap_path);
+/* A whole call that may change the map. `*id` is the message's field for the space. */
+int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, void *body, uint32_t *id,
+                heapd_answer *answer);
+/* Comes before writing to an extent that is new to this process, which may have protected the
+ * pages of a block that was there before. */
+void space_unprotect(heapd_space *space);
+/* Asks the daemon for the id of a space. */
+int space_find(heapd_client *client, const char *name, uint32_t *id);
+
+typedef void space_write_fn(heapd_space *space, int64_t offset, uint64_t size);
+
+/* Visits the bytes of backing that tools have written since write number `*next`, and moves that
+ * on. If the list has lost some, it visits all of memory instead. */
+void space_visit_writes(heapd_space *space, uint64_t *next, space_write_fn *visit);

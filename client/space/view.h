@@ -11,6 +11,12 @@ enum {
     VIEW_GROUP_PAGES = 1024
 };
 
+enum view_table {
+    VIEW_WRITABLE_TABLE,
+    VIEW_READABLE_TABLE,
+    VIEW_TABLES
+};
+
 struct space_view {
     struct heapd_page_cache cache;
     const struct guest_record *record;
@@ -20,11 +26,13 @@ struct space_view {
 
     pthread_mutex_t lock; /* recursive, since hooks may read and write guest memory */
     struct view_storage *storage;
-    struct guest *shown, *previous;
     uint64_t sequence;
+    bool has_unannounced_change;
     bool cached_groups[GUEST_PAGES / VIEW_GROUP_PAGES]; /* so that big changes stay cheap */
-    bool has_table;
+    bool has_table[VIEW_TABLES];
     uint8_t *arena;
+    int arena_failure; /* an errno while the arena is closed because it could not follow the map */
+    uint64_t arena_changes; /* how often any of it has been mapped anew */
     heapd_hooks hooks;
 };
 
@@ -32,8 +40,16 @@ struct space_view {
 int view_init(struct space_view *view);
 void view_deinit(struct space_view *view, bool is_forked);
 
-/* Brings every view up to the published map. */
-int view_refresh(struct space_view *view);
+/* The guest that the views show. */
+const struct guest *view_guest(const struct space_view *view);
+
+/* Brings every view up to the published map, and calls the hooks. */
+void view_refresh(struct space_view *view);
+/* The same in two steps, between which the map must not change. */
+void view_follow(struct space_view *view);
+void view_announce(struct space_view *view);
+/* Tries to open a closed arena again. Fails while it stays closed. */
+int view_mend_arena(struct space_view *view);
 
 /* Lets the accessors reach this page directly from now on. */
 void view_cache_page(struct space_view *view, uint32_t page);
@@ -42,6 +58,6 @@ void view_cache_page(struct space_view *view, uint32_t page);
 void view_report_write(struct space_view *view, int64_t offset, uint64_t size);
 
 void view_set_hooks(struct space_view *view, const heapd_hooks *hooks);
-uint8_t **view_table(struct space_view *view);
+uint8_t **view_table(struct space_view *view, enum view_table table);
 int view_arena(struct space_view *view, uint8_t **arena);
-int view_mark(struct space_view *view, uint32_t first, uint32_t end, uint8_t marks, bool set);
+void view_mark(struct space_view *view, uint32_t first, uint32_t end, uint8_t marks, bool set);

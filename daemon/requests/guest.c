@@ -2,6 +2,7 @@
  * see; a custom space has no such kernel, so its failures are refusals. */
 #include "daemon/requests/table.h"
 
+#include "daemon/model/space/backing.h"
 #include "daemon/model/space/memory.h"
 #include "util/size.h"
 
@@ -13,15 +14,23 @@ static bool space_has_kernel(const struct space *space, bool kernel)
                   kernel ? "guest kernel; use banks" : "banks; use ControlMemory");
 }
 
+/* Accepts the draft, unless that is refused or the request has to be postponed. */
+static bool draft_accept(struct request *request)
+{
+    request->is_postponed = !backing_clear_gained(request->space);
+    return !request->is_postponed && space_accept(request->space);
+}
+
 /* Accepts the draft that gave the answer, if that is a success and can be paid for. */
-static struct guest_answer draft_settle(const struct request *request, struct guest_answer answer)
+static struct guest_answer draft_settle(struct request *request, struct guest_answer answer)
 {
     struct space *space = request->space;
 
-    if (answer.result != GUEST_OK || space_accept(space))
+    if (answer.result != GUEST_OK || draft_accept(request))
         return answer;
-    client_log(request->client, LOG_WARNING, "space \"%s\": %s", space->page->name,
-               refusal.message);
+    if (!request->is_postponed)
+        client_log(request->client, LOG_WARNING, "space \"%s\": %s", space->page->name,
+                   refusal.message);
     return (struct guest_answer){.result = guest_profile(space_guest(space))->over_budget};
 }
 
@@ -54,6 +63,9 @@ bool handle_control_memory(struct request *request)
 
     struct guest_answer answer =
         draft_settle(request, guest_control_memory(space_draft(request->space), control));
+    if (request->is_postponed)
+        return false;
+
     struct guest_counters *counters = counters_count(request->space, answer.result);
     counters->last_operation = call->operation;
     counters->last_address = call->address;
@@ -135,8 +147,9 @@ bool handle_kernel_call(struct request *request)
 {
     const Heapd__KernelCall *call = request->message.kernel_call;
     struct space *space = request->space;
-    struct guest_block_request block = {call->address,           call->size,    call->permissions,
-                                        call->other_permissions, call->service, NULL};
+    struct guest_block_request block = {
+        call->address, call->size, call->permissions, call->other_permissions, call->service,
+        NULL,          0};
     struct guest_answer answer = {0};
 
     if (!space_has_kernel(space, true))
@@ -184,14 +197,16 @@ static bool label_accept(char out[GUEST_LABEL_SIZE], ProtobufCBinaryData text)
 }
 
 /* As draft_settle, for a custom space. */
-static bool custom_accept(struct space *space, guest_result result)
+static bool custom_accept(struct request *request, guest_result result)
 {
-    const struct guest *guest = space_guest(space);
+    const struct guest *guest = space_guest(request->space);
 
     if (result == GUEST_BAD_HANDLE)
-        return refuse(HEAPD__ERROR__NOT_FOUND, "there is no such bank, or it is a third space's");
+        return refuse(HEAPD__ERROR__NOT_FOUND,
+                      "there is no such bank, or it is mirrored, or a third space's");
     if (result == GUEST_MISALIGNED_SIZE)
-        return refuse(HEAPD__ERROR__INVALID, "a bank is whole pages, from one to 4 GiB of them");
+        return refuse(HEAPD__ERROR__INVALID, "a bank is whole pages, from one to 4 GiB of them; a "
+                                             "mirrored one is up to 1 GiB of bytes");
     if (result == GUEST_OVER_COMMIT_LIMIT)
         return refuse(
             HEAPD__ERROR__QUOTA,
@@ -204,7 +219,7 @@ static bool custom_accept(struct space *space, guest_result result)
                       "a space has at most %d banks and %d mappings, and a bank needs a gap among "
                       "the others",
                       GUEST_MAX_BLOCKS, GUEST_MAX_FRAGMENTS);
-    return space_accept(space);
+    return draft_accept(request);
 }
 
 static bool bank_import(struct request *request, struct space *space, uint32_t from,
@@ -217,10 +232,28 @@ static bool bank_import(struct request *request, struct space *space, uint32_t f
 
     const struct guest_block *bank = guest_block_named(space_guest(origin), name);
     struct guest_answer answer = block_import(space, origin, bank);
-    if (!custom_accept(space, answer.result))
+    if (!custom_accept(request, answer.result))
         return false;
     block_export(origin, bank->handle);
     return answer_guest(request, answer);
+}
+
+static bool bank_create(struct request *request, const Heapd__BankCall *call, const char *name)
+{
+    struct space *space = request->space;
+    struct guest_block_request bank = {.size = call->create_size,
+                                       .permissions = GUEST_READ_WRITE,
+                                       .other_permissions = GUEST_READ_WRITE,
+                                       .name = name};
+
+    if (call->mirrored)
+        bank.mirror = GUEST_MIRRORED | (call->constant ? GUEST_CONSTANT : 0);
+    if ((call->mirrored && !space_allows(space, request->attachment, SPACE_MAY_OWN)) ||
+        !space_reserve_pool(space))
+        return false;
+
+    struct guest_answer answer = guest_block_create(space_draft(space), bank);
+    return custom_accept(request, answer.result) && answer_guest(request, answer);
 }
 
 bool handle_bank_call(struct request *request)
@@ -228,24 +261,20 @@ bool handle_bank_call(struct request *request)
     const Heapd__BankCall *call = request->message.bank_call;
     struct space *space = request->space;
     char name[GUEST_LABEL_SIZE];
-    struct guest_block_request bank = {
-        0, call->create_size, GUEST_READ_WRITE, GUEST_READ_WRITE, false, name};
-    struct guest_answer answer;
 
     if (!space_has_kernel(space, false) || !label_accept(name, call->name))
         return false;
     if (call->action_case == HEAPD__BANK_CALL__ACTION_CLOSE_HANDLE)
-        answer = guest_block_close(space_draft(space), call->close_handle);
-    else if (!name[0] || call->action_case == HEAPD__BANK_CALL__ACTION__NOT_SET)
+        return custom_accept(request,
+                             guest_block_close(space_draft(space), call->close_handle).result);
+    if (!name[0] || call->action_case == HEAPD__BANK_CALL__ACTION__NOT_SET)
         return refuse(HEAPD__ERROR__INVALID, "a bank needs a name, and a size or a space");
-    else if (guest_block_named(space_guest(space), name))
+    if (guest_block_named(space_guest(space), name))
         return refuse(HEAPD__ERROR__EXISTS, "space \"%s\" has a bank \"%s\" already",
                       space->page->name, name);
-    else if (call->action_case == HEAPD__BANK_CALL__ACTION_OPEN_FROM)
-        return bank_import(request, space, call->open_from, name);
-    else
-        answer = guest_block_create(space_draft(space), bank);
-    return custom_accept(space, answer.result) && answer_guest(request, answer);
+    return call->action_case == HEAPD__BANK_CALL__ACTION_OPEN_FROM
+               ? bank_import(request, space, call->open_from, name)
+               : bank_create(request, call, name);
 }
 
 static bool edit_apply(struct guest *draft, const Heapd__Edit *message, size_t index)
@@ -278,14 +307,14 @@ bool handle_remap(struct request *request)
     for (size_t i = 0; i < remap->n_edits; i++)
         if (!edit_apply(draft, remap->edits[i], i))
             return false;
-    return custom_accept(space, guest_finish(draft));
+    return custom_accept(request, guest_finish(draft));
 }
 
 bool handle_guest_read(struct request *request)
 {
     const Heapd__GuestAccess *message = request->message.guest_read;
     struct guest_access access = {message->address, message->length,
-                                  message->debug ? 0 : GUEST_READ};
+                                  message->debug ? 0 : GUEST_READ, message->bank};
 
     if (!transfer_is_admissible(access.size))
         return false;
@@ -297,7 +326,7 @@ bool handle_guest_write(struct request *request)
 {
     const Heapd__GuestAccess *message = request->message.guest_write;
     struct guest_access access = {message->address, message->data.len,
-                                  message->debug ? 0 : GUEST_WRITE};
+                                  message->debug ? GUEST_CHANGE : GUEST_WRITE, message->bank};
 
     return transfer_is_admissible(access.size) &&
            space_write(request->space, access, message->data.data);

@@ -6,7 +6,14 @@
 
 static bool space_describe(const struct space *space, Heapd__SpaceInfo *info)
 {
-    space_fill_info(space->page, space_exchange(space->page, space->memory), info);
+    const struct space_identity *identity = space_identity(space);
+
+    space_fill_info(space->page, space->exchange, info);
+    info->system = (char *)identity->system;
+    info->emulator = (char *)identity->emulator;
+    info->content = (char *)identity->content;
+    info->cpu = (char *)identity->cpu;
+    info->big_endian = identity->byte_order != 0;
     info->heap_uid = space->hosted->kept->uid;
     return true;
 }
@@ -26,7 +33,41 @@ static struct space *space_find_visible(const struct client *client, const Heapd
     return NULL;
 }
 
-static bool guest_lay_out(struct guest *guest, const Heapd__CreateSpace *create)
+static bool identity_text_accept(char *out, size_t room, ProtobufCBinaryData text, const char *what)
+{
+    if (text.len >= room || !guest_text_is_printable((const char *)text.data, text.len))
+        return refuse(HEAPD__ERROR__INVALID,
+                      "an identity's %s is at most %zu characters of printable ASCII", what,
+                      room - 1);
+    if (text.len)
+        memcpy(out, text.data, text.len);
+    return true;
+}
+
+static bool identity_accept(struct space_identity *identity, const Heapd__CreateSpace *create)
+{
+    *identity = (struct space_identity){.byte_order = create->big_endian != 0};
+    return identity_text_accept(identity->system, sizeof(identity->system), create->system,
+                                "system") &&
+           identity_text_accept(identity->emulator, sizeof(identity->emulator), create->emulator,
+                                "emulator") &&
+           identity_text_accept(identity->content, sizeof(identity->content), create->content,
+                                "content") &&
+           identity_text_accept(identity->cpu, sizeof(identity->cpu), create->cpu, "cpu");
+}
+
+static bool heap_has_living_space(const struct hosted_heap *hosted)
+{
+    const struct space *space;
+
+    LIST_FOREACH (space, &hosted->spaces, of_heap)
+        if (!space->page->tenure.ended)
+            break;
+    return space;
+}
+
+static bool guest_lay_out(struct guest *guest, const Heapd__CreateSpace *create,
+                          const struct hosted_heap *hosted)
 {
     char error[GUEST_ERROR_SIZE];
     struct guest_layout layout = {
@@ -38,6 +79,7 @@ static bool guest_lay_out(struct guest *guest, const Heapd__CreateSpace *create)
         .data = {create->data_address, create->data_size},
         .bss_size = create->bss_size,
         .stack_size = create->stack_size,
+        .has_pool_apart = create->may_be_compact && heap_has_living_space(hosted),
     };
 
     return guest_init(guest, &layout, error) || refuse(HEAPD__ERROR__INVALID, "%s", error);
@@ -47,13 +89,16 @@ bool handle_create_space(struct request *request)
 {
     static struct guest guest;
     const Heapd__CreateSpace *create = request->message.create_space;
+    struct space_identity identity;
     char name[NAME_SIZE];
 
-    if (!text_accept_path(name, create->name, "a space's name") || !guest_lay_out(&guest, create))
+    if (!text_accept_path(name, create->name, "a space's name") ||
+        !identity_accept(&identity, create) ||
+        !guest_lay_out(&guest, create, request->attachment->hosted))
         return false;
 
-    struct space *space =
-        space_new(request->attachment, name, &guest, create->ownerless ? NULL : request->client);
+    struct space *space = space_new(request->attachment, name, &guest, &identity,
+                                    create->ownerless ? NULL : request->client);
     if (!space)
         return false;
     space->page->tenure.keep = create->keep || create->ownerless;
@@ -143,5 +188,17 @@ bool handle_get_commit(struct request *request)
     uint64_t room = payer ? quota_room(payer) : user_room(space->user);
     commit->used = guest_bytes(space_guest(space)->used);
     commit->limit = commit->used + min_u64(rest, guest_bytes(room / GUEST_PAGE_SIZE));
+    return true;
+}
+
+bool handle_reserve_pool(struct request *request)
+{
+    return space_reserve_pool(request->space);
+}
+
+bool handle_announce(struct request *request)
+{
+    request->space->has_event = true;
+    space_settle(request->space);
     return true;
 }

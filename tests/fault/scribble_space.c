@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "guest/saved.h"
 #include "proto/space_page.h"
 #include "tests/fault/fixture.h"
 #include "tests/support/suite.h"

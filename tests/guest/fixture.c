@@ -49,21 +49,30 @@ static void pages_clear(void *context, uint32_t first, uint32_t count)
 struct guest_answer fixture_settle(struct guest_answer answer)
 {
     static struct guest loaded;
+    static unsigned char saved[sizeof(loaded)];
+    static unsigned char saved_again[sizeof(loaded)];
 
     if (answer.result != GUEST_OK) {
         REQUIRE(answer.value == 0);
         return answer;
     }
-    guest_backing_beyond(guest_idle(record), guest_current(record), pages_clear, NULL);
+    guest_backing_beyond(guest_idle(record), guest_current(record),
+                         guest_idle(record)->map.unchanged, pages_clear, NULL);
     guest_accept(record, &record_file);
     journal_commit(record_file.journal);
     guest_publish(record);
 
     const struct guest *guest = guest_current(record);
-    const char *fault = guest_load(&loaded, guest, guest_saved_size(guest));
+    size_t size = guest_saved_size(guest);
+    guest_save(guest, saved);
+
+    const char *fault = guest_load(&loaded, saved, size);
     if (fault)
         test_fail("the guest does not validate: %s", fault);
-    REQUIRE(memcmp(&loaded, guest, guest_saved_size(guest)) == 0);
+    /* Loading derives everything afresh, where a change derives only what it touched. */
+    guest_save(&loaded, saved_again);
+    REQUIRE(memcmp(saved, saved_again, size) == 0);
+    REQUIRE(memcmp(loaded.map.ends, guest->map.ends, guest->map.count * sizeof(uint32_t)) == 0);
     return answer;
 }
 
@@ -106,7 +115,7 @@ uint32_t load(uint32_t address)
     uint32_t value;
     uint32_t fault;
 
-    REQUIRE(guest_read(record, memory, (struct guest_access){address, 4, 0}, &value, &fault));
+    REQUIRE(guest_read(record, memory, (struct guest_access){address, 4, 0, 0}, &value, &fault));
     return value;
 }
 
@@ -114,14 +123,15 @@ void store(uint32_t address, uint32_t value)
 {
     uint32_t fault;
 
-    REQUIRE(guest_write(record, memory, (struct guest_access){address, 4, 0}, &value, &fault));
+    REQUIRE(guest_write(record, memory, (struct guest_access){address, 4, 0, 0}, &value, &fault));
 }
 
 bool allows(uint32_t address, uint32_t permissions)
 {
     uint32_t fault;
 
-    return guest_access(record, (struct guest_access){address, 4, permissions}, NULL, NULL, &fault);
+    return guest_access(record, (struct guest_access){address, 4, permissions, 0}, NULL, NULL,
+                        &fault);
 }
 
 uint64_t used(void)

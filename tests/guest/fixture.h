@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guest/record.h"
+#include "guest/saved.h"
 #include "tests/support/suite.h"
 
 extern struct guest_record *record;

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "guest/guest.h"
+#include "guest/saved.h"
 
 static struct guest saved;
 static struct guest loaded;
@@ -54,7 +54,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         memcpy((uint8_t *)&saved + word * 4, data + i + 2, 4);
     }
-    if (guest_load(&loaded, &saved, length) || guest_succeed(&loaded, &present))
+    if (guest_load(&loaded, &saved, length) ||
+        guest_succeed(&loaded, &present, &(struct guest_succession){0}))
         return 0;
 
     assert_inside_extent(&loaded);

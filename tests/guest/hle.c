@@ -129,8 +129,8 @@ TEST(a_write_that_faults_names_the_address_and_writes_nothing)
     uint64_t ones = UINT64_MAX;
     uint32_t fault = 0;
 
-    ck_assert(!guest_write(record, memory, (struct guest_access){0x08000ffc, 8, GUEST_WRITE}, &ones,
-                           &fault));
+    ck_assert(!guest_write(record, memory, (struct guest_access){0x08000ffc, 8, GUEST_WRITE, 0},
+                           &ones, &fault));
     ck_assert_uint_eq(fault, 0x08001000);
     ck_assert_uint_eq(load(0x08000ffc), 0);
 }

@@ -291,7 +291,7 @@ static uint32_t model_thread_exit(struct model *model, uint32_t slot)
 static bool may_be_source(const struct model *model, const struct model_page *pages, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
-        if (!pages[i].heap || pages[i].permissions != 3 ||
+        if ((is_hle(model) && !pages[i].heap) || pages[i].permissions != 3 ||
             (pages[i].state != PRIVATE && pages[i].state != CONTINUOUS) ||
             (is_hle(model) && pages[i].group != pages->group))
             return false;
@@ -359,7 +359,8 @@ static uint32_t model_block_map(struct model *model, uint32_t slot, struct model
     const struct model_block *block = &model->blocks[slot];
 
     call.size = block->count * PAGE;
-    if (call.address < 0x10000000 || call.address + call.size > 0x14000000)
+    if (call.address < (is_hle(model) ? 0x10000000 : 0x08000000) ||
+        call.address + call.size > 0x14000000)
         return OUT_OF_RANGE;
     if (call.permissions & ~block->permissions)
         return BAD_ARGUMENT;
@@ -417,7 +418,7 @@ static void blocks_collect(struct model *model)
         for (uint32_t i = 0; block->source && !is_hle(model) && i < block->count; i++) {
             struct model_page *page = &model->pages[block->source + i];
 
-            *page = (struct model_page){PRIVATE, 3, true, page->group, 0, page->cell};
+            *page = (struct model_page){PRIVATE, 3, page->heap, page->group, 0, page->cell};
         }
         *block = (struct model_block){0};
     }

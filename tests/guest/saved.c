@@ -89,5 +89,6 @@ TEST(a_state_cannot_claim_a_block_of_another_space)
     saved.blocks[2].place = GUEST_BLOCK_FOREIGN;
     saved.blocks[2].origin = 7;
     ck_assert_pstr_eq(reload(), NULL);
-    ck_assert_ptr_nonnull(guest_succeed(&loaded, guest_current(record)));
+    ck_assert_int_eq(guest_succeed(&loaded, guest_current(record), &(struct guest_succession){0}),
+                     GUEST_LACKS_FOREIGN);
 }

@@ -127,14 +127,14 @@ static void *game_run(void *unused)
 
 void game_start(uint32_t flags)
 {
-    heapd_hooks hooks = {.struct_size = sizeof(hooks),
-                         .written = game_written,
-                         .registers = game_registers,
-                         .save = game_save,
-                         .restore = game_restore};
+    game.hooks = (heapd_hooks){.struct_size = sizeof(heapd_hooks),
+                               .written = game_written,
+                               .registers = game_registers,
+                               .save = game_save,
+                               .restore = game_restore};
 
     game.space = space_create(emulator, "game", HEAPD_PROFILE_OLD3DS, flags);
-    OK(heapd_set_hooks(game.space, &hooks));
+    OK(heapd_set_hooks(game.space, &game.hooks));
     game_runs = true;
     REQUIRE(pthread_create(&game_thread, NULL, game_run, NULL) == 0);
 }

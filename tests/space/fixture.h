@@ -32,6 +32,7 @@ pid_t child_start(void (*work)(heapd_client *client));
  * blob and its r0 are how many frames it has run. */
 struct game {
     heapd_space *space;
+    heapd_hooks hooks;
     _Atomic uint32_t frames;
     _Atomic uint64_t written_bytes;
     _Atomic uint32_t written_address;

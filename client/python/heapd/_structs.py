@@ -92,7 +92,7 @@ class heapd_space_options(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_uint32, "profile flags"), (c_uint64, "budget"),
         (c_char_p, "heap"), (c_uint32, "mode"), (c_uint32 * 2, "text rodata data"),
-        (c_uint32, "bss_size stack_size padding"))
+        (c_uint32, "bss_size stack_size padding"), (c_void_p, "identity"))
 
 
 class heapd_space_info(Structure):
@@ -100,7 +100,8 @@ class heapd_space_info(Structure):
         (Name, "name heap_name"), (c_uint32, "uid heap owner owner_pid profile"),
         (c_bool, "paused"),
         (c_uint64, "limit used requests failures generation exec_generation frame restores"),
-        (c_uint32, "last_operation last_address last_result"), (c_uint32 * 9, "reserved"))
+        (c_uint32, "last_operation last_address last_result"), (c_bool, "idle"),
+        (c_uint64, "loads resets"), (c_void_p, "identity"), (c_uint32 * 2, "reserved"))
 
 
 class heapd_mapping(Structure):
@@ -120,7 +121,8 @@ class heapd_region(Structure):
 class heapd_hooks(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_void_p, "context unmapped mapped"), (WrittenHook, "written"),
-        (c_void_p, "registers"), (SaveHook, "save"), (RestoreHook, "restore"))
+        (c_void_p, "registers"), (SaveHook, "save"), (RestoreHook, "restore"),
+        (c_void_p, "check_restore check_write"))
 
 
 class heapd_access(Structure):

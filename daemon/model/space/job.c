@@ -1,11 +1,13 @@
 #include "daemon/model/space/job.h"
 
+#include "daemon/model/space/area.h"
 #include "daemon/model/space/memory.h"
 #include "daemon/model/space/restore.h"
 
 enum {
     MAX_HALT_MS = 5000,
-    READERS_JOBS = 48, /* so that readers cannot keep writers out */
+    MAX_IDLE_WAIT_MS = 900, /* how long a job gives an idle owner to come back */
+    READERS_JOBS = 48,      /* so that readers cannot keep writers out */
 };
 
 static struct space_job *job_take_slot(struct space *space, const struct attachment *attachment)
@@ -42,15 +44,18 @@ struct space_job *job_new(struct space *space, const struct attachment *submitte
 
     struct space_access_list *list = &page->access_lists[job - page->jobs];
     bool is_list = submit->kind == HEAPD__JOB_KIND__JOB_BATCH;
+    bool is_halt = submit->kind == HEAPD__JOB_KIND__JOB_RESTORE;
+    uint32_t frames = submit->kind == HEAPD__JOB_KIND__JOB_STEP ? submit->frames : 0;
     SPACE_SET(space, page->tickets, page->tickets % (SPACE_CLIENTS_TICKET - 1) + 1);
     SPACE_SET(space, *job,
               ((struct space_job){
                   .ticket = submit->ticket ? submit->ticket : page->tickets,
                   .attachment = attachment_id(submitter),
                   .kind = (uint32_t)submit->kind,
-                  .stage = is_list && submit->at_once ? JOB_DUE : JOB_WAITING,
-                  .count = is_list ? (uint32_t)submit->n_accesses / 3 : submit->frames,
+                  .stage = (is_list || is_halt) && submit->at_once ? JOB_DUE : JOB_WAITING,
+                  .count = is_list ? (uint32_t)submit->n_accesses / 3 : frames,
                   .size = (uint32_t)submit->data.len,
+                  .submitted_ms = now_ms(),
               }));
     if (submit->n_accesses)
         memcpy(list->accesses, submit->accesses, submit->n_accesses * sizeof(uint32_t));
@@ -66,7 +71,7 @@ struct space_job *job_find(const struct space *space, const struct client *clien
     jobs_for_each (job, space) {
         const struct attachment *submitter = table_find(&attachments, job->attachment);
 
-        if (job->ticket == ticket && submitter->client == client)
+        if (job->ticket == ticket && submitter && submitter->client == client)
             return job;
     }
     refuse(HEAPD__ERROR__INVALID, "this client has no job %u in space \"%s\"", ticket,
@@ -76,27 +81,55 @@ struct space_job *job_find(const struct space *space, const struct client *clien
 
 void job_end(struct space *space, struct space_job *job)
 {
-    SPACE_SET(space, job->ticket, 0);
+    bool may_have_area =
+        job->kind == JOB_BLOB_AREA || (job_is_halt(job) && job->stage >= JOB_STAGED &&
+                                       (job->count || job->kind == HEAPD__JOB_KIND__JOB_FREEZE));
+
     space->has_news |= job->stage != JOB_DONE;
+    if (space->page->staged.copier == job->attachment && job->attachment != space->kept->owner)
+        SPACE_SET(space, space->page->staged.copier, SPACE_DAEMON_COPIES);
+    journal_save(&space->journal, job, sizeof(*job));
+    job->attachment = 0;
+    if (job->stage != JOB_STAGED || !space->page->staged.copier)
+        job->stage = JOB_DONE;
+    if (!may_have_area && job->stage == JOB_DONE)
+        job->ticket = 0;
     space_settle(space);
 }
 
 void space_drop_jobs(struct space *space, const struct attachment *attachment)
 {
-    if (space->page->staged.copier == attachment_id(attachment)) {
-        if (!space->page->tenure.ended)
-            space_copy_staged(space->page, space->memory, space->page->staged.page_count);
-        space_restore_done(space);
-    }
     jobs_for_each (job, space)
         if (job->attachment == attachment_id(attachment))
             job_end(space, job);
+    if (!attachment->kept->read_only && (space->warm.blob_size || space->warm.page_count)) {
+        space->warm.is_unwanted = true;
+        space_settle(space);
+    }
+}
+
+void space_drop_owners_work(struct space *space)
+{
+    if (space->page->staged.copier)
+        SPACE_SET(space, space->page->staged.copier, SPACE_DAEMON_COPIES);
+    jobs_for_each (job, space)
+        if (job->kind == JOB_BLOB_AREA && job->attachment)
+            job_end(space, job);
+    space->exchange->seen_ms = 0;
+    space->exchange->runs_on = false;
+    space->exchange->copies = 0;
+    space->warm.is_unwanted = true;
 }
 
 void job_finish(struct space *space, struct space_job *job, enum job_stage stage,
                 Heapd__Error error)
 {
     journal_save(&space->journal, job, sizeof(*job));
+    /* A halt that ends before its tool had it has staged nothing. */
+    if (job->kind == HEAPD__JOB_KIND__JOB_FREEZE && job->stage == JOB_WAITING && stage == JOB_DONE)
+        job->kind = HEAPD__JOB_KIND__JOB_RESTORE;
+    if (job_is_halt(job) && stage == JOB_HOLDING)
+        space->halted_ms = now_ms();
     job->stage = stage;
     job->error = (uint32_t)error;
     job->frame = space->page->served_frame;
@@ -146,7 +179,9 @@ static void space_announce(struct space *space)
     jobs_for_each (job, space)
         wants_frame |= job->stage != JOB_DONE;
     page->wants_frame = wants_frame;
-    page->wants_blob = space_has_job(space, HEAPD__JOB_KIND__JOB_FREEZE_WITH_BLOB, JOB_WAITING);
+    /* Not during a halt, whose tool may be reading the blob. */
+    page->wants_blob = !space_is_halted(space) &&
+                       space_has_job(space, HEAPD__JOB_KIND__JOB_FREEZE_WITH_BLOB, JOB_WAITING);
     if (page->paused != space_is_paused(space)) {
         page->paused = !page->paused;
         page->pauses++;
@@ -185,35 +220,37 @@ static void access_lists_apply(struct space *space, enum job_stage stage)
             access_list_apply(space, job);
 }
 
-/* Its tool may yet wake and write to the staging area, so nobody else gets that meanwhile. */
-static bool space_has_lapsed_halt(const struct space *space)
+void halts_lapse(struct space *space)
+{
+    if (!space->halted_ms)
+        space->halted_ms = now_ms();
+    jobs_for_each (job, space) {
+        if (job_is_halt(job) && job->stage == JOB_HOLDING && !space->page->staged.copier &&
+            now_ms() - space->halted_ms > MAX_HALT_MS) {
+            job_finish(space, job, JOB_DONE, HEAPD__ERROR__TIMEOUT);
+            space_settle(space);
+        }
+    }
+}
+
+static bool space_has_waiting_job(const struct space *space)
 {
     jobs_for_each (job, space)
-        if (job_is_halt(job) && job->error == HEAPD__ERROR__TIMEOUT)
+        if (job->stage < JOB_WRITING)
             return true;
     return false;
 }
 
-/* A tool that is stopped during a save or a restore must not hold the emulator for ever. */
-static void halt_lapse(struct space *space)
+static void halt_grant(struct space *space, enum job_stage stage, bool has_blob)
 {
-    if (!space->halted_ms || !space_is_halted(space) || space->page->staged.copier ||
-        space_is_paused(space))
-        space->halted_ms = now_ms();
-    jobs_for_each (job, space)
-        if (job_is_halt(job) && job->stage == JOB_HOLDING &&
-            now_ms() - space->halted_ms > MAX_HALT_MS)
-            job_finish(space, job, JOB_DONE, HEAPD__ERROR__TIMEOUT);
-}
+    jobs_for_each (job, space) {
+        bool is_ready = job->kind == HEAPD__JOB_KIND__JOB_FREEZE ? !exchange_is_taken(space)
+                        : job->kind == HEAPD__JOB_KIND__JOB_FREEZE_WITH_BLOB ? has_blob
+                                                                             : job_is_halt(job);
 
-static void halt_grant(struct space *space, bool has_blob)
-{
-    if (space_has_lapsed_halt(space))
-        return;
-    jobs_for_each (job, space)
-        if (job_is_halt(job) && job->stage == JOB_WAITING &&
-            (has_blob || job->kind == HEAPD__JOB_KIND__JOB_FREEZE) && !space_is_halted(space))
+        if (job->stage == stage && is_ready && !space_is_halted(space))
             job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
+    }
 }
 
 /* A halt that is in force stays so, because its tool may be writing to the extent. */
@@ -225,25 +262,48 @@ static void jobs_fail_without_owner(struct space *space)
     jobs_for_each (job, space) {
         bool needs_owner = !job_is_halt(job) && job->kind != HEAPD__JOB_KIND__JOB_BATCH;
 
-        if (job->stage == JOB_STAGED)
+        if (job->stage == JOB_STAGED && ended && !space->page->staged.copier)
             job_finish(space, job, JOB_HOLDING, error);
         else if (needs_owner ? job->stage != JOB_DONE : ended && job->stage < JOB_WRITING)
             job_finish(space, job, JOB_DONE, error);
     }
 }
 
+static void jobs_fail_for_idle_owner(struct space *space)
+{
+    jobs_for_each (job, space) {
+        bool waits = job->stage == JOB_WAITING || job->stage == JOB_STEPPING;
+
+        if (job->attachment == space->kept->owner)
+            continue;
+        if (job->stage == JOB_STAGED && !space->page->staged.copier)
+            job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__IDLE);
+        else if (waits && job->kind != HEAPD__JOB_KIND__JOB_BATCH &&
+                 now_ms() - job->submitted_ms >= MAX_IDLE_WAIT_MS)
+            job_finish(space, job, JOB_DONE, HEAPD__ERROR__IDLE);
+    }
+}
+
 void space_advance_jobs(struct space *space)
 {
+    bool is_idle = space_is_idle(space->page, space->exchange);
+
     access_lists_apply(space, JOB_WRITING);
-    if (!space_owner(space)) {
+    if (space_has_waiting_job(space))
+        halts_lapse(space);
+    if (!space_owner(space))
         jobs_fail_without_owner(space);
-        SPACE_SET(space, space->page->served_frame,
-                  space_exchange(space->page, space->memory)->frame);
+    else if (is_idle)
+        jobs_fail_for_idle_owner(space);
+    if (!space_owner(space) || is_idle) {
+        SPACE_SET(space, space->page->served_frame, space->exchange->frame);
         if (!space_is_halted(space))
             access_lists_apply(space, JOB_WAITING);
-        halt_grant(space, true);
     }
+    if (!space_owner(space))
+        halt_grant(space, JOB_WAITING, true);
     access_lists_apply(space, JOB_DUE);
+    halt_grant(space, JOB_DUE, false);
     state_commit();
     space_announce(space);
 }
@@ -275,41 +335,20 @@ static void jobs_start(struct space *space, bool has_blob)
         if (job->kind == HEAPD__JOB_KIND__JOB_PAUSE && job->stage == JOB_WAITING &&
             !space_is_stepping(space))
             job_finish(space, job, JOB_HOLDING, HEAPD__ERROR__OK);
-    halt_grant(space, has_blob);
-}
-
-static void restore_advance(struct space *space, uint64_t restored)
-{
-    struct space_file *page = space->page;
-
-    if (page->staged.copier && restored == page->restores + 1)
-        space_restore_done(space);
-    jobs_for_each (job, space)
-        if (job->stage == JOB_STAGED && !page->staged.copier &&
-            !space_restore_map(space, page->staged, space_owner(space))) {
-            memcpy(page->access_lists[job - page->jobs].bytes, refusal.message,
-                   sizeof(refusal.message));
-            job_finish(space, job, JOB_HOLDING, refusal.error);
-        }
-    state_commit();
+    halt_grant(space, JOB_WAITING, has_blob);
 }
 
 void space_serve_frame(struct space *space, const Heapd__Frame *frame, Heapd__Orders *orders)
 {
-    const struct space_staged *staged = &space->page->staged;
-
-    restore_advance(space, frame->restored);
+    restore_advance_by_owner(space, frame, orders);
     frame_count(space, frame->frame);
-    halt_lapse(space);
+    if (!space_is_paused(space))
+        halts_lapse(space);
     if (!space_is_halted(space))
         jobs_start(space, frame->has_blob);
     state_commit();
+    if (frame->has_blob)
+        space_charge(space);
     space_announce(space);
-
     orders->hold = space_is_halted(space) || (space_is_paused(space) && !space_is_stepping(space));
-    if (staged->copier) {
-        orders->restore = space->page->restores + 1;
-        orders->page_count = staged->page_count;
-        orders->blob_size = staged->blob_size;
-    }
 }

@@ -4,21 +4,25 @@
  * The daemon does the work, so that a tool that stops or dies holds nobody up. Every step follows
  * from kept state, and may be taken again after a restart.
  *
- * A halt (JOB_FREEZE in the protocol) is a pause during which no other job is done and the staging
- * area is the tool's, so that it can save or restore the space. */
+ * A halt (JOB_FREEZE, JOB_FREEZE_WITH_BLOB or JOB_RESTORE in the protocol) is a pause during which
+ * no other job is done, so that its tool can save or restore the space. A job that has ended stays,
+ * with no attachment, until its area has been given back (area.h). */
 #pragma once
 
 #include "daemon/model/space/space.h"
 
 enum job_stage {
     JOB_WAITING, /* for a frame point */
-    JOB_DUE,     /* an access list that need not wait */
+    JOB_DUE,     /* the owner's own, which need not wait */
     JOB_WRITING, /* an access list that has passed its checks; recovery finishes it */
     JOB_STEPPING,
-    JOB_STAGED,  /* a halt whose restore the owner has yet to finish */
+    JOB_STAGED,  /* a halt whose restore has yet to be finished */
     JOB_HOLDING, /* a pause or a halt, in force */
     JOB_DONE,
 };
+
+/* The kind of a job that only holds the owner's area for blobs. */
+#define JOB_BLOB_AREA ((Heapd__JobKind)100)
 
 /* The first job from this slot on, or NULL. */
 static inline struct space_job *job_from(const struct space *space, struct space_job *slot)
@@ -35,8 +39,7 @@ static inline struct space_job *job_from(const struct space *space, struct space
 
 static inline bool job_is_halt(const struct space_job *job)
 {
-    return job->kind == HEAPD__JOB_KIND__JOB_FREEZE ||
-           job->kind == HEAPD__JOB_KIND__JOB_FREEZE_WITH_BLOB;
+    return job->kind >= HEAPD__JOB_KIND__JOB_FREEZE && job->kind <= HEAPD__JOB_KIND__JOB_RESTORE;
 }
 
 /* Both return NULL after a refusal. `submit` must have been checked. */
@@ -46,10 +49,14 @@ struct space_job *job_find(const struct space *space, const struct client *clien
 void job_finish(struct space *space, struct space_job *job, enum job_stage stage,
                 Heapd__Error error);
 void job_end(struct space *space, struct space_job *job);
-/* Drops a closing attachment's jobs, and finishes a restore that it left half copied. */
+/* Ends a closing attachment's jobs. */
 void space_drop_jobs(struct space *space, const struct attachment *attachment);
+/* Ends or takes over what the owner leaves. */
+void space_drop_owners_work(struct space *space);
+/* Ends the halt in force, if it has lasted too long. For whoever it is keeping waiting. */
+void halts_lapse(struct space *space);
 
-/* Whether someone has the use of the staging area. */
+/* Whether a save or a restore is under way. */
 bool space_is_halted(const struct space *space);
 /* Makes the owner and the waiting tools look again. */
 void space_signal(struct space *space);

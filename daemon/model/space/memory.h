@@ -13,3 +13,8 @@ void access_list_write(struct space *space, const struct space_access_list *list
 /* Both refuse with the address that is out of reach. */
 bool space_read(const struct space *space, struct guest_access access, void *out);
 bool space_write(struct space *space, struct guest_access access, const void *data);
+
+/* Tells the spaces that share this one's blocks that all of those may have changed. */
+void space_announce_shared(struct space *space);
+/* Brings `space->code` up to date, if it is stale. */
+void space_find_code(struct space *space);

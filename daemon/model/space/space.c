@@ -2,7 +2,10 @@
 
 #include "daemon/model/allocation.h"
 #include "daemon/model/quota.h"
-#include "daemon/model/space/job.h"
+#include "daemon/model/space/area.h"
+#include "daemon/model/space/backing.h"
+#include "daemon/model/space/memory.h"
+#include "daemon/model/space/restore.h"
 #include "util/size.h"
 
 /* What is always touched of a space's page, and what each fragment adds to its two maps. */
@@ -104,22 +107,7 @@ void space_charge(struct space *space)
     user_add(user, USER_SPACES, &space->charges.record,
              COST_SPACE + (uint64_t)space->page->most_fragments * COST_FRAGMENT +
                  space->page->most_jobs * sizeof(struct space_access_list));
-}
-
-void space_discard(void *context, uint32_t first, uint32_t count)
-{
-    const struct space *space = context;
-
-    kept_file_discard(&space->hosted->contents, space->page->extent_offset + guest_bytes(first),
-                      guest_bytes(count));
-}
-
-static bool guest_shares(const struct guest *guest)
-{
-    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++)
-        if (guest->blocks[slot].exported || guest->blocks[slot].origin)
-            return true;
-    return false;
+    user_spend(user, &space->charges.areas, areas_cost(space));
 }
 
 static void origins_settle(const struct guest *before, const struct guest *now)
@@ -128,8 +116,10 @@ static void origins_settle(const struct guest *before, const struct guest *now)
         const struct guest_block *block = &before->blocks[slot];
         struct space *origin = block->origin ? space_by_id(block->origin) : NULL;
 
-        if (origin && !guest_imports(now, block->origin, block->origin_handle))
+        if (origin && !guest_imports(now, block->origin, block->origin_handle)) {
+            origin->may_have_lost_importer = true;
             space_settle(origin);
+        }
     }
 }
 
@@ -142,11 +132,12 @@ static void space_publish(void *subject)
     if (guest_read_begin(record) != record->accepted) {
         /* In this order, so that a reader who meets the zeros also finds that the map has moved. */
         guest_publish(record);
-        guest_backing_beyond(guest_idle(record), guest_current(record), space_discard, space);
+        backing_discard_lost(space);
         if (space->shares)
             origins_settle(guest_idle(record), guest_current(record));
         watches_notify(&space->watches, "");
     }
+    space_find_code(space);
     space->shares = guest_shares(guest_current(record));
     space_charge(space);
 }
@@ -155,12 +146,12 @@ static void draft_accept(struct space *space)
 {
     struct space_file *page = space->page;
     const struct guest *draft = guest_idle(&page->guest);
+    uint64_t exec_generation = page->guest.counters.exec_generation;
 
-    /* They were emptied when they were freed, but a stale pointer may have written there since. */
-    guest_backing_beyond(draft, space_guest(space), space_discard, space);
     if (draft->map.count > page->most_fragments)
         SPACE_SET(space, page->most_fragments, draft->map.count);
     guest_accept(&page->guest, &space->journal);
+    space->code.is_stale |= exec_generation != page->guest.counters.exec_generation;
     after_commit(space_publish, space);
 }
 
@@ -192,7 +183,10 @@ static bool space_collect_exports(struct space *space)
 {
     struct guest *draft = NULL;
 
-    for (uint32_t slot = 0; space->shares && slot < GUEST_MAX_BLOCKS; slot++) {
+    if (!space->may_have_lost_importer)
+        return false;
+    space->may_have_lost_importer = false;
+    for (uint32_t slot = 0; slot < GUEST_MAX_BLOCKS; slot++) {
         const struct guest_block *block = &space_guest(space)->blocks[slot];
 
         if (!block->exported || block_is_imported(space, block->handle))
@@ -217,6 +211,8 @@ static void space_link(struct space *space, struct user *user)
     space->hosted = table_find(&hosted_heaps, space->kept->heap);
     space->user = user;
     space->memory = space->hosted->contents.base + space->page->extent_offset;
+    space->exchange = space_exchange(space->page, space->memory);
+    space->code.is_stale = true;
     LIST_INSERT_HEAD(&space->hosted->spaces, space, of_heap);
     space_charge(space);
 }
@@ -226,20 +222,58 @@ static void space_release_page(void *subject)
     kept_file_destroy(&((struct space *)subject)->file);
 }
 
+static bool extent_empty(const struct space *space, uint64_t offset)
+{
+    return backing_discard(space, offset, block_size(heap_covering(&space->hosted->heap, offset)));
+}
+
+static void extent_free(const struct space *space, uint64_t offset)
+{
+    heap_free(&space->hosted->heap, heap_covering(&space->hosted->heap, offset));
+    hosted_heap_note_use(space->hosted);
+}
+
+bool space_free_extent(struct space *space, uint64_t offset)
+{
+    bool is_empty = extent_empty(space, offset);
+
+    if (is_empty)
+        extent_free(space, offset);
+    return is_empty;
+}
+
+/* The extent that holds the exchange. */
+static uint64_t main_extent(const struct space *space)
+{
+    return space_is_compact(space) ? space->page->exchange_offset : space->page->extent_offset;
+}
+
 void space_remove(struct space *space)
 {
-    struct hosted_heap *hosted = space->hosted;
-    struct block *extent = heap_covering(&hosted->heap, space->page->extent_offset);
+    const struct guest *guest = space_guest(space);
 
-    kept_file_discard(&hosted->contents, block_offset(extent), block_size(extent));
-    heap_free(&hosted->heap, extent);
-    hosted_heap_note_use(hosted);
+    jobs_for_each (job, space)
+        if (job_has_extent(job))
+            extent_free(space, space_area_offset(job->area));
+    if (guest->has_pool_apart && guest->pool_apart.end)
+        extent_free(space, guest_bytes(guest->pool_apart.first));
+    extent_free(space, main_extent(space));
     LIST_REMOVE(space, of_heap);
     watches_close_list(&space->watches);
     chore_cancel(&space->chore);
     table_remove(&spaces, space);
     after_commit(space_release_page, space);
     state_commit();
+}
+
+/* A tool that has not ended its halt may yet write to an extent, so the space must wait for it. */
+static bool space_is_finished(const struct space *space)
+{
+    jobs_for_each (job, space)
+        if (job_is_halt(job) && (job->stage == JOB_HOLDING || job->count))
+            return false;
+    return space->page->tenure.ended && !space->shares && !space_is_halted(space) &&
+           !exchange_is_taken(space);
 }
 
 static bool space_step(struct chore *chore)
@@ -249,11 +283,16 @@ static bool space_step(struct chore *chore)
 
     if (space_collect_exports(space))
         space_signal(space);
+
+    bool is_restored = restore_advance_by_daemon(space);
+    bool is_tidy = areas_release(space) && backing_discard_litter(space);
     space_advance_jobs(space);
-    if (space->page->tenure.ended && !space->shares && !space_is_halted(space)) {
-        space_remove(space);
-        hosted_heap_settle(hosted);
-    }
+    if (!is_restored || !is_tidy || !space_is_finished(space))
+        return is_restored && is_tidy;
+    if (!extent_empty(space, main_extent(space)))
+        return false;
+    space_remove(space);
+    hosted_heap_settle(hosted);
     return true;
 }
 
@@ -270,6 +309,7 @@ void space_set_owner(struct space *space, const struct attachment *owner)
     tenure.owner_pid = owner ? owner->client->kept->pid : 0;
     tenure.changes += owner || space->kept->owner;
     SPACE_SET(space, space->page->tenure, tenure);
+    space_drop_owners_work(space);
     STATE_SET(space->kept->owner, owner ? attachment_id(owner) : 0);
     space->has_event = true;
     after_commit(space_publish, space);
@@ -281,6 +321,7 @@ bool space_adopt(struct space *space, const struct attachment *owner)
     if (space_owner(space))
         return space_refuse_owned(space, HEAPD__ERROR__BUSY,
                                   "only an ownerless one can be adopted");
+    halts_lapse(space);
     if (space_is_halted(space))
         return space_refuse_halted(space);
 
@@ -293,10 +334,17 @@ bool space_adopt(struct space *space, const struct attachment *owner)
     return admitted;
 }
 
-void space_end(struct space *space)
+void space_end_guest(struct space *space)
 {
     guest_end(space_draft(space));
     draft_accept(space);
+}
+
+void space_end(struct space *space)
+{
+    /* Other spaces may share what a restore has half copied, so that is finished first. */
+    if (!space->page->staged.copier)
+        space_end_guest(space);
     SPACE_SET(space, space->page->tenure.ended, true);
     space_set_owner(space, NULL);
 }
@@ -319,6 +367,14 @@ void spaces_release(struct attachment *attachment)
             space_disown(space);
         state_commit();
     }
+}
+
+bool space_discard_unused(struct space *space)
+{
+    space->warm.is_unwanted = true;
+    if (!space->litter.is_due)
+        backing_note_litter(space);
+    return backing_discard_litter(space) && areas_release(space);
 }
 
 bool spaces_restore(void)
@@ -345,14 +401,17 @@ void spaces_recover(void)
     struct space *space;
 
     table_for_each (space, &spaces) {
+        guest_recover(&space->page->guest);
         space_publish(space);
-        guest_backing_beyond(NULL, space_guest(space), space_discard, space);
+        space->may_have_lost_importer = space->shares;
+        space->warm.is_unwanted = true;
+        backing_note_litter(space);
+        /* The last daemon may have written bytes that it did not live to list. */
+        space->page->write_count += SPACE_WRITE_HISTORY;
         space_signal(space);
     }
-    table_for_each (space, &spaces) {
+    table_for_each (space, &spaces)
         space_advance_jobs(space);
-        space_settle(space);
-    }
 }
 
 static bool space_admissible(struct user *user, const char *name, const struct guest *guest,
@@ -376,25 +435,64 @@ static bool space_admissible(struct user *user, const char *name, const struct g
     return user_may_add(user, USER_SPACES) && guest_admit(user, payer, NULL, guest);
 }
 
-static bool space_take_extent(struct space *space, struct hosted_heap *hosted,
-                              const struct guest *guest)
+static const struct block *extent_new(struct hosted_heap *hosted, uint64_t size)
 {
-    uint64_t size = space_extent_size(guest->profile, guest->budget);
     const struct block *extent = block_new_extent(hosted, size);
 
     if (!extent)
-        return refuse(HEAPD__ERROR__HEAP_FULL,
-                      "the space needs a gap of %s in heap \"%s\", which reserves %s; use a heap "
-                      "with a larger reservation",
-                      size_format(size).text, hosted->kept->name,
-                      size_format(hosted->contents.size).text);
+        refuse(HEAPD__ERROR__HEAP_FULL,
+               "the space needs a gap of %s in heap \"%s\", which reserves %s; use a heap with a "
+               "larger reservation, or a smaller budget",
+               size_format(size).text, hosted->kept->name, size_format(hosted->contents.size).text);
+    return extent;
+}
+
+static bool space_take_extent(struct space *space, struct hosted_heap *hosted,
+                              const struct guest *guest)
+{
+    bool is_compact = guest->has_pool_apart;
+    const struct block *extent =
+        extent_new(hosted, is_compact ? offsetof(struct space_exchange, staged_state)
+                                      : space_extent_size(guest->profile, guest->budget));
+
+    if (!extent)
+        return false;
     space->page = (struct space_file *)space->file.base;
-    space->page->extent_offset = block_offset(extent);
+    space->page->format = is_compact ? SPACE_COMPACT_FORMAT : SPACE_FORMAT;
+    *(is_compact ? &space->page->exchange_offset : &space->page->extent_offset) =
+        block_offset(extent);
     return true;
 }
 
+bool space_reserve_pool(struct space *space)
+{
+    const struct guest *guest = space_guest(space);
+    uint32_t count = guest_pool(guest_profile(guest), guest->budget).end;
+
+    if (guest_own_pool(guest).end)
+        return true;
+
+    const struct block *extent = extent_new(space->hosted, guest_bytes(count));
+    if (!extent)
+        return false;
+
+    uint32_t first = (uint32_t)(block_offset(extent) / GUEST_PAGE_SIZE);
+    space_draft(space)->pool_apart = (struct guest_window){first, first + count};
+    draft_accept(space);
+    state_commit();
+    return true;
+}
+
+const struct space_identity *space_identity(const struct space *space)
+{
+    static const struct space_identity unknown;
+
+    return space->file.size < sizeof(struct space_file) ? &unknown : &space->page->identity;
+}
+
 struct space *space_new(const struct attachment *attachment, const char name[NAME_SIZE],
-                        const struct guest *guest, struct client *payer)
+                        const struct guest *guest, const struct space_identity *identity,
+                        struct client *payer)
 {
     struct hosted_heap *hosted = attachment->hosted;
     struct user *user = attachment->client->user;
@@ -412,7 +510,7 @@ struct space *space_new(const struct attachment *attachment, const char name[NAM
     }
 
     struct space_file *page = space->page;
-    page->format = SPACE_FORMAT;
+    page->identity = *identity;
     page->id = table_key(&spaces, space);
     page->profile = guest->profile;
     page->budget = guest->budget;
@@ -422,6 +520,7 @@ struct space *space_new(const struct attachment *attachment, const char name[NAM
     memcpy(page->heap_name, hosted->kept->name, NAME_SIZE);
     guest_copy(&page->guest.copies[0], guest);
     space_link(space, user);
+    space_find_code(space);
     guest_fill_system_pages(guest, space->memory);
     return space;
 }
