@@ -19,11 +19,12 @@ typedef void greed_fn(struct greedy *greedy);
 
 /* pools.c: things that users have only so many of. */
 greed_fn greed_for_connections, greed_for_leases, greed_for_heaps, greed_for_address_space,
-    greed_for_attachments, greed_for_names, greed_for_holds, greed_for_watches, greed_for_spaces,
-    greed_for_unread_replies, greed_for_unread_descriptors;
+    greed_for_attachments, greed_for_names, greed_for_holds, greed_for_watches, greed_for_queues,
+    greed_for_spaces, greed_for_unread_replies, greed_for_unread_descriptors;
 /* memory.c */
-greed_fn greed_for_blocks, greed_for_orphans, greed_for_common_blocks, greed_for_destroyed_heaps,
-    greed_for_held_blocks, greed_for_sparse_blocks, greed_for_stray_pages, greed_for_staged_pages;
+greed_fn greed_for_blocks, greed_for_orphans, greed_for_messages, greed_for_common_blocks,
+    greed_for_destroyed_heaps, greed_for_held_blocks, greed_for_sparse_blocks,
+    greed_for_stray_pages, greed_for_staged_pages;
 /* work.c: the daemon's time. */
 greed_fn greed_for_turns, greed_for_access_lists, greed_for_recalls, greed_for_zeroing,
     greed_for_snapshots, greed_for_abandoned_restores;

@@ -3,7 +3,8 @@
 #include "tests/support/guest.h"
 
 enum {
-    SMALLEST_TRIED = 4096
+    SMALLEST_TRIED = 4096,
+    LONGEST_QUEUE = 65536
 };
 
 static void pages_touch(void *bytes, uint64_t size)
@@ -82,6 +83,32 @@ void greed_for_destroyed_heaps(struct greedy *greedy)
         if (has_room) {
             OK(heapd_open(greedy->client, "doomed", HEAPD_READ_ONLY, NULL, &heap));
             OK(heapd_destroy(client, "doomed"));
+        }
+        heapd_disconnect(client);
+    }
+}
+
+/* One sender after another fills its quota with messages for a subscriber who never comes back. */
+void greed_for_messages(struct greedy *greedy)
+{
+    heapd_queue_options options = {.struct_size = sizeof(options), .capacity = LONGEST_QUEUE};
+    uint64_t size = greedy->limits.quota / 1024;
+    heapd_subscriber *subscriber;
+    heapd_queue *queue;
+
+    OK(heapd_queue_open(greedy->heap, "unread", &options, &queue));
+    OK(heapd_subscribe(queue, "absent", &subscriber));
+    heapd_subscriber_close(subscriber);
+    for (bool has_room = true; has_room;) {
+        heapd_client *client = client_new();
+        heapd_heap *heap = must_open(client, "first", 0);
+        bool is_open = GRANTED(heapd_queue_open(heap, "unread", NULL, &queue));
+
+        has_room = false;
+        for (void *block; is_open && GRANTED(RESULT_OF(block = heapd_malloc(heap, size)));) {
+            pages_touch(block, size);
+            is_open = GRANTED(heapd_send(queue, block, 0));
+            has_room |= is_open;
         }
         heapd_disconnect(client);
     }

@@ -27,6 +27,19 @@ static void wait_note(uint64_t start_ns, const char *call)
     }
 }
 
+static void queue_use(heapd_heap *heap)
+{
+    heapd_queue *queue;
+    heapd_subscriber *subscriber;
+    const void *message;
+
+    TIMED(heapd_queue_open(heap, "queue", NULL, &queue));
+    TIMED(heapd_subscribe(queue, NULL, &subscriber));
+    TIMED(heapd_send(queue, must_malloc(heap, 1), 0));
+    TIMED(heapd_receive(subscriber, 0, &message, NULL));
+    TIMED(heapd_ack(subscriber));
+}
+
 static void heap_use(heapd_client *client)
 {
     heapd_heap *heap;
@@ -44,6 +57,7 @@ static void heap_use(heapd_client *client)
     TIMED(heapd_ref_write(heap, block.ref, 0, bytes, KEPT_SIZE));
     TIMED(heapd_ref_read(heap, block.ref, 0, bytes, KEPT_SIZE));
     TIMED(heapd_ref_free(heap, block.ref));
+    queue_use(heap);
     TIMED(heapd_validate(heap));
 }
 

@@ -113,6 +113,18 @@ void greed_for_spaces(struct greedy *greedy)
         heapd_space_close(space);
 }
 
+/* The first queue gets all the subscribers that it may have. */
+void greed_for_queues(struct greedy *greedy)
+{
+    heapd_queue *queue;
+    heapd_subscriber *subscriber;
+
+    for (uint64_t i = 0;
+         GRANTED(heapd_queue_open(greedy->heap, greedy_name("queue", i), NULL, &queue)); i++)
+        while (GRANTED(heapd_subscribe(queue, NULL, &subscriber)) && i == 0)
+            continue;
+}
+
 /* Sends what the socket takes, since the daemon may have stopped reading. */
 static void wire_push(struct wire *wire)
 {
