@@ -116,14 +116,19 @@ bool leases_drain_own(struct client *client)
     return true;
 }
 
-bool leases_drain_heap(struct hosted_heap *hosted)
+bool leases_drain_frees(struct hosted_heap *hosted)
 {
     const struct attachment *attachment;
 
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         if (attachment->lease && !lease_drain(attachment->lease))
             return false;
-    return hooks.collect_heap(hosted);
+    return true;
+}
+
+bool leases_drain_heap(struct hosted_heap *hosted)
+{
+    return leases_drain_frees(hosted) && hooks.collect_heap(hosted);
 }
 
 bool leases_drain_all(void)

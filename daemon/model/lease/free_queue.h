@@ -9,6 +9,9 @@
 bool lease_drain(struct lease *lease);
 bool leases_drain_own(struct client *client);
 bool leases_drain_heap(struct hosted_heap *hosted);
+/* The same, but it leaves queues' spent messages to their senders. If a grant took those, a sender
+ * would need another grant for each message from then on. */
+bool leases_drain_frees(struct hosted_heap *hosted);
 bool leases_drain_all(void);
 /* For a client that says that it has been freeing. It is an effort of its own. */
 void leases_wake(struct client *client);

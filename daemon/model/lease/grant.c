@@ -177,7 +177,7 @@ static uint64_t slots_affordable(const struct client *client, uint32_t slot_size
 
 static void grant_make_room(struct lease *lease, uint64_t bytes)
 {
-    leases_drain_heap(lease->attachment->hosted);
+    leases_drain_frees(lease->attachment->hosted);
     lease->is_asking = true;
     quota_make_room(lease->attachment->client, bytes);
     lease->is_asking = false;
