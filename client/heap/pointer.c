@@ -11,7 +11,8 @@
 
 enum {
     /* Copying this much takes about as long as a request. */
-    REQUEST_WORTH = 64 << 10
+    REQUEST_WORTH = 64 << 10,
+    SMALL_STEP = 32,
 };
 
 static inline struct entry slot_entry(const struct slot *slot, uint64_t parked)
@@ -159,11 +160,9 @@ int heapd_free(heapd_heap *heap, void *block)
     return free_by_swap(heap, block);
 }
 
-/* Moves a block to a new one of `size` bytes, and copies `kept` of them. */
-static void *block_move(heapd_heap *heap, void *from, size_t kept, size_t size)
+/* Copies `kept` bytes to a new block, and frees the old one. If `to` is NULL, does nothing. */
+static void *block_move(heapd_heap *heap, void *to, void *from, size_t kept)
 {
-    void *to = malloc_growing(heap, size);
-
     if (to) {
         memmove(to, from, kept);
         heapd_free(heap, from);
@@ -195,7 +194,7 @@ static void *realloc_by_request(heapd_heap *heap, void *block, uint64_t offset, 
     if (result.requested == size)
         return heap->payloads + result.offset;
 
-    void *moved = block_move(heap, block, result.requested, size);
+    void *moved = block_move(heap, malloc_growing(heap, size), block, result.requested);
     return moved ? moved : fail_to_move();
 }
 
@@ -237,6 +236,21 @@ static bool span_slot_resize(const struct cache *cache, const struct slot *slot,
            pool_resize(lease, slot, size, &lack);
 }
 
+/* A block in a slot of twice its size, or NULL. One that grows in small steps would otherwise pass
+ * through every size class, and leave a parked slot in each. */
+static void *malloc_twice(heapd_heap *heap, size_t size)
+{
+    uint64_t twice = 2 * size_for_request(size, false) - HEAP_HEADER;
+    bool has_room = twice <= MAX_CLASS_REQUEST && heap->lease.room >= HEAP_CHUNK;
+    void *block = has_room ? heapd_malloc(heap, twice) : NULL;
+    struct slot slot;
+
+    if (slot_is_at_hand(heap, block, &slot) && slot_refit(&slot, size))
+        return block;
+    heapd_free(heap, block);
+    return NULL;
+}
+
 /* NULL if the daemon must be asked. A shared block stays shared when it moves, which only the
  * daemon can do in one step, unless all blocks are shared. */
 static void *slot_realloc(struct cache *cache, const struct slot *slot, void *block, size_t size)
@@ -250,7 +264,11 @@ static void *slot_realloc(struct cache *cache, const struct slot *slot, void *bl
         atomic_load_explicit(slot->place, memory_order_relaxed) != slot->word ||
         (word_state(slot->word) == WORD_SHARED && !heap_is_common(cache->heap)))
         return NULL;
-    return block_move(cache->heap, block, old_size, size);
+
+    void *to = size - old_size <= max_u64(old_size / 4, SMALL_STEP)
+                   ? malloc_twice(cache->heap, size)
+                   : NULL;
+    return block_move(cache->heap, to ? to : malloc_growing(cache->heap, size), block, old_size);
 }
 
 /* In a common heap, only the daemon knows the size of another writer's block. But copying as many
@@ -282,7 +300,7 @@ __attribute__((noinline)) static void *realloc_slowly(heapd_heap *heap, void *bl
     if (slot_is_in_use(&found.slot))
         resized = slot_realloc(found.cache, &found.slot, block, size);
     else if (realloc_may_guess(heap, block, &found, size))
-        resized = block_move(heap, block, size, size);
+        resized = block_move(heap, malloc_growing(heap, size), block, size);
     return resized ? resized : realloc_by_request(heap, block, found.offset, size);
 }
 

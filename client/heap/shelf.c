@@ -8,7 +8,7 @@ enum {
     SHELF_BINS = (MAX_SHELVED_LEVEL - 2) * BINS_PER_LEVEL,
     SHELF_DEPTH = 7,
     /* A shelf may have as many grains as its thread has in use, and a share of these. */
-    SPARE_GRAINS = 2048,
+    SPARE_GRAINS = 1024,
     MISSES_PER_CLEARING = 4096, /* lengths that are no longer asked for go back then */
     LEAN_STEPS = 16384,
 };

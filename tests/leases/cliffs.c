@@ -73,9 +73,9 @@ TEST(a_heap_with_fewer_chunks_than_classes_still_leases_every_size)
 
 static pthread_barrier_t all_there;
 
-static void *churn_in_a_crowd(void *number)
+static void *churn_in_a_crowd(void *seed)
 {
-    struct rng rng = rng_seed(*(uint64_t *)number);
+    struct rng rng = *(struct rng *)seed;
     void *blocks[BLOCKS_EACH] = {NULL};
 
     for (int step = 0; step < 10 * BLOCKS_EACH; step++) {
@@ -91,12 +91,13 @@ static void *churn_in_a_crowd(void *number)
 TEST(many_threads_do_not_use_up_the_quota_with_their_caches)
 {
     pthread_t threads[CROWD];
-    uint64_t numbers[CROWD];
+    struct rng rng = rng_seed(0);
+    struct rng seeds[CROWD];
 
     REQUIRE(pthread_barrier_init(&all_there, NULL, CROWD) == 0);
     for (size_t i = 0; i < CROWD; i++) {
-        numbers[i] = i;
-        REQUIRE(pthread_create(&threads[i], NULL, churn_in_a_crowd, &numbers[i]) == 0);
+        seeds[i].state = rng_next(&rng);
+        REQUIRE(pthread_create(&threads[i], NULL, churn_in_a_crowd, &seeds[i]) == 0);
     }
     for (size_t i = 0; i < CROWD; i++)
         REQUIRE(pthread_join(threads[i], NULL) == 0);
@@ -125,6 +126,18 @@ TEST_LOOP(blocks_that_grow_in_small_steps_seldom_ask_or_move, 2)
         REQUIRE(blocks[step % 2][step / 2] == step);
     ck_assert_uint_lt(status_of(client).requests, 1000);
     ck_assert_uint_lt(copied, 20 * count);
+}
+
+TEST(many_small_blocks_that_grow_together_do_not_fill_every_class)
+{
+    static char *blocks[5000];
+
+    for (size_t size = 16; size <= 640; size += 16)
+        for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+            REQUIRE(blocks[i] = heapd_realloc(heap, blocks[i], size));
+            blocks[i][size - 1] = 1;
+        }
+    ck_assert_uint_le(summary_of(heap).resident, 3 * COUNT_OF(blocks) * 640);
 }
 
 TEST_LOOP(a_block_that_shrinks_stays_and_gives_its_tail_back, 3)
