@@ -40,6 +40,7 @@ int turn_wait(struct turn *turn, heapd_client *client, struct queue_bell *bell,
 
     KEEP_ERRNO;
     pthread_mutex_unlock(&turn->lock);
+    pthread_testcancel(); /* a long wait is a cancellation point, as those of libc are */
     if (!bell_sleep(bell, ticket, min_u64(deadline, now + PROBE_MS * NS_PER_MS)))
         client_probe(client);
     pthread_mutex_lock(&turn->lock);

@@ -3,6 +3,7 @@
 #include "tests/support/suite.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 
 TEST_FIXTURE(queue_fixture_setup, fixture_teardown)
@@ -93,6 +94,32 @@ TEST_LOOP(a_sleeping_subscriber_hears_of_its_removal_and_of_the_daemons_end, 2)
     }
     ck_assert_int_eq(-process_wait(child), _i ? HEAPD_E_GONE : HEAPD_E_ENDED);
 }
+
+/* AddressSanitizer does not follow the unwinding of a cancelled thread's stack. */
+#ifndef __SANITIZE_ADDRESS__
+static void *receive_for_ever(void *subscriber)
+{
+    const void *block = NULL;
+
+    pthread_cancel(pthread_self());
+    heapd_receive(subscriber, -1, &block, NULL);
+    return NULL;
+}
+
+TEST(a_sleeping_thread_can_be_cancelled)
+{
+    heapd_queue *queue = queue_with(heap, 0, 0);
+    heapd_subscriber *subscriber = must_subscribe(queue, NULL);
+    pthread_t thread;
+    void *result = NULL;
+
+    pthread_create(&thread, NULL, receive_for_ever, subscriber);
+    pthread_join(thread, &result);
+    ck_assert(result == PTHREAD_CANCELED);
+    send_numbers(heap, queue, 1, 1);
+    expect_numbers(subscriber, 1, 1);
+}
+#endif
 
 TEST_LOOP(the_descriptor_is_readable_while_there_are_messages, 2)
 {
