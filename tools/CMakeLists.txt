@@ -1,4 +1,4 @@
-foreach(layer loader cli commands guest bench viewer)
+foreach(layer loader cli commands guest bench viewer libretro)
     add_subdirectory(${layer})
 endforeach()
 
