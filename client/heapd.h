@@ -357,7 +357,7 @@ typedef struct heapd_snapshot_block {
     uint64_t size;
     heapd_ref ref; /* 0 unless it is shared */
     uint32_t requested;
-    uint32_t owner;    /* a client's id, or 0 */
+    uint32_t owner;    /* a client's id, or 0; if the block is freed, one of its holders */
     uint32_t alloc_id; /* in debug heaps, else 0 */
     uint16_t holders;
     uint8_t state; /* HEAPD_BLOCK_FREE and so on */

@@ -48,6 +48,16 @@ uint32_t holds_count(const struct block *block)
     return count;
 }
 
+owner_id holds_first_holder(const struct block *block)
+{
+    owner_id first = 0;
+
+    for (const struct hold *hold = hold_at(block->first_hold); hold; hold = hold_at(hold->next))
+        if (!first || attachment_id(hold->attachment) < first)
+            first = attachment_id(hold->attachment);
+    return first;
+}
+
 /* Any of the user's holds of the block, or NULL. */
 static struct hold *hold_of_user(const struct user *user, const struct block *block)
 {

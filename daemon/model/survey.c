@@ -25,17 +25,17 @@ struct payer {
 };
 
 /* In the copy, a live block's first_hold is its number of holders, and a piece's is the index of
- * its first word. */
+ * its first word. A freed block is in no list, so its `previous` can name one of its holders. */
 static void describe(void *context, const struct block *block, struct heap_block_info *info)
 {
     const struct survey *survey = context;
-    const struct payer *payer = &survey->payers[block->owner];
+    const struct payer *payer =
+        &survey->payers[block->flags & BLOCK_FREED ? block->previous : block->owner];
 
     info->owner = payer->client;
     if (block->state == BLOCK_LIVE) {
         info->holders = (uint16_t)min_u64(block->first_hold, UINT16_MAX);
-        if (payer->has_orphans &&
-            (block->flags & (BLOCK_FLAGS & ~BLOCK_READ_ONLY)) == BLOCK_SHARED)
+        if (payer->has_orphans && (block->flags & (BLOCK_FLAGS & ~BLOCK_READ_ONLY)) == BLOCK_SHARED)
             info->flags |= BLOCK_ORPHAN;
     } else {
         piece_describe(block, survey->words + block->first_hold, info->offset, info);
@@ -138,6 +138,8 @@ static void survey_copy_record(struct survey *survey, block_id id)
     if (survey->only_validates || block->state == BLOCK_SPARE)
         return;
     survey->entries += block->state == BLOCK_RUN && !block_is_span(block) ? piece_slots(block) : 1;
+    if (block->flags & BLOCK_FREED)
+        block->previous = holds_first_holder(block);
     if (block->first_hold)
         block->first_hold = holds_count(block);
     if (block->state != BLOCK_RUN)
