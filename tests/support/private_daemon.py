@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-PATIENCE = 120  # seconds, for anything at all
+PATIENCE = int(os.environ.get("HEAPD_WAIT_SECONDS", 120))  # seconds, for anything at all
 MIB = 1 << 20
 
 needs_root = unittest.skipUnless(os.geteuid() == 0, "it needs root")

@@ -2,6 +2,9 @@
 #include "tools/commands/snapshot.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "util/clock.h"
 
 /* The first buffer is large, so that one request is enough. Its unused pages cost nothing. */
 enum {
@@ -37,6 +40,10 @@ bool snapshot_take(struct call *call, struct snapshot *snapshot)
     if (!heap || !blocks_take(call, heap, snapshot) ||
         !call_check(call, heapd_list_names(heap, &snapshot->names, &snapshot->name_count)))
         return false;
+    const char *slash = strchr(arg_text(call, "HEAP"), '/');
+    snapshot->heap = slash ? slash + 1 : arg_text(call, "HEAP");
+    snapshot->instance = heapd_get_properties(heap)->instance;
+    snapshot->time_us = clock_ns(CLOCK_REALTIME) / NS_PER_US;
     call_adopt(call, snapshot->names);
     if (snapshot->name_count)
         qsort(snapshot->names, snapshot->name_count, sizeof(*snapshot->names), name_compare);
@@ -63,6 +70,11 @@ void snapshot_answer_summary(struct answer *answer, const struct snapshot *snaps
     const heapd_snapshot_summary *summary = &snapshot->summary;
 
     answer_number(answer, "schema", 1);
+    if (answer_is_json(answer)) {
+        answer_text(answer, "heap", snapshot->heap);
+        answer_number(answer, "instance", snapshot->instance);
+        answer_number(answer, "time_us", snapshot->time_us);
+    }
     answer_size(answer, "reserved", summary->reserved);
     answer_size(answer, "committed", summary->committed);
     answer_size(answer, "resident", summary->resident);
@@ -115,6 +127,8 @@ void snapshot_answer_sharing(struct answer *answer, const struct snapshot *snaps
         answer_bool(answer, "freed", true);
     if (block->flags & HEAPD_BLOCK_READ_ONLY)
         answer_bool(answer, "read_only", true);
+    if (block->flags & HEAPD_BLOCK_QUEUED)
+        answer_bool(answer, "queued", true);
     if (block->flags & HEAPD_BLOCK_DAMAGED)
         answer_bool(answer, "damaged", true);
 }

@@ -4,6 +4,9 @@
 #include "tools/cli/call.h"
 
 struct snapshot {
+    const char *heap;
+    uint32_t instance; /* tells the heap from others that have had its name */
+    uint64_t time_us;  /* since 1970 */
     heapd_snapshot_summary summary;
     heapd_snapshot_block *blocks;
     heapd_name_info *names; /* by ref */

@@ -7,6 +7,7 @@ const ROWS = 18;
 const GUTTER = 84; // for the offsets
 const ROW_GAP = 3;
 const MIN_SPAN = 2048;
+const TAP_SLACK = 6; // pixels that a press may move and still be a tap
 
 function themeColour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -18,88 +19,122 @@ function pixelOf(colour) {
   return new Uint32Array(Uint8Array.of(...channels, 255).buffer)[0];
 }
 
+const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+
 class BlockMap {
-  // `describe(index)` labels a block. `onHover(index, event)` gets -1 for none.
-  constructor(canvas, { describe, onHover, onDraw }) {
-    Object.assign(this, { canvas, describe, onHover, onDraw, hovered: -1, frame: 0 });
+  /**
+   * Every index is that of a piece. `onHover` gets -1 for none.
+   * @param {HTMLCanvasElement} canvas
+   * @param {{ describe(index: number): string, onHover(index: number, event?: MouseEvent): void,
+   *   onSelect(index: number): void, onDraw(from: number, to: number, zoom: number): void }} listener
+   */
+  constructor(canvas, listener) {
+    this.canvas = canvas;
+    this.listener = listener;
     this.strip = document.createElement('canvas');
+    this.drawn = new Uint32Array(0); // the piece that each pixel shows
+    /** @type {MouseEvent | undefined} where the mouse is, if it is over the map */
+    this.pointer = undefined;
+    this.current = -1;
+    this.animation = 0;
     this.listen();
   }
 
-  // A guest's extent is vast and mostly empty, so it is given no more than a row of the map.
-  show(snapshot) {
-    const others = snapshot.offset[snapshot.count] - snapshot.bytes[GUEST];
-    const widestGuest = Math.max(others / ROWS, MIN_SPAN);
-    this.snapshot = snapshot;
-    this.place = new Float64Array(snapshot.count + 1);
-    for (let i = 0; i < snapshot.count; i++) {
-      const size = snapshot.size[i];
-      this.place[i + 1] = this.place[i] + (snapshot.state[i] === GUEST ? Math.min(size, widestGuest) : size);
+  /**
+   * A guest's extent is vast and mostly empty, so it is given no more than a row of the map.
+   * @param {Pieces} pieces
+   */
+  show(pieces) {
+    const { snapshot } = pieces;
+    const widestGuest = Math.max((pieces.offset[pieces.count] - snapshot.bytes[GUEST]) / ROWS, MIN_SPAN);
+    this.pieces = pieces;
+    this.place = new Float64Array(pieces.count + 1);
+    for (let i = 0; i < pieces.count; i++) {
+      const widest = snapshot.state[pieces.block[i]] === GUEST ? widestGuest : Infinity;
+      this.place[i + 1] = this.place[i] + Math.min(pieces.size(i), widest);
     }
-    this.extent = Math.max(this.place[snapshot.count], 1);
-    this.hovered = -1;
+    this.extent = Math.max(this.place[pieces.count], 1);
+    this.select(-1);
     this.view(0, this.extent);
   }
 
   // `shadeOf(index)` picks one of `colours`. Those from `firstLoud` on stand out.
   paint({ colours, shadeOf, firstLoud }) {
+    const { count } = this.pieces;
     this.palette = Uint32Array.from(colours, pixelOf);
-    this.shade = this.snapshot.state.map((_, i) => shadeOf(i));
-    this.nextLoud = new Uint32Array(this.snapshot.count);
-    for (let i = this.snapshot.count, next = i; i--;)
-      this.nextLoud[i] = next = this.shade[i] >= firstLoud ? i : next;
+    this.shade = new Uint8Array(count).map((_, i) => shadeOf(i));
+    this.nextLoud = new Uint32Array(count);
+    for (let i = count, next = i; i--;) this.nextLoud[i] = next = this.shade[i] >= firstLoud ? i : next;
     this.redraw();
   }
 
   view(start, span) {
-    this.span = Math.min(Math.max(span, MIN_SPAN), this.extent);
-    this.start = Math.min(Math.max(start, 0), this.extent - this.span);
+    this.span = clamp(span, MIN_SPAN, this.extent);
+    this.start = clamp(start, 0, this.extent - this.span);
     this.redraw();
   }
 
   // `anchor`, a part of the window from 0 to 1, stays where it is.
-  zoom(factor, anchor = 0.5) {
-    const span = Math.min(Math.max(this.span / factor, MIN_SPAN), this.extent);
+  zoom(factor, anchor = this.currentAnchor()) {
+    const span = clamp(this.span / factor, MIN_SPAN, this.extent);
     this.view(this.start + anchor * (this.span - span), span);
   }
 
-  goTo(index) {
-    const size = this.place[index + 1] - this.place[index];
-    const span = Math.max(Math.min(size * ROWS * 4, this.extent), MIN_SPAN);
-    this.hovered = index;
-    this.view(this.place[index] + size / 2 - span * (0.5 + 0.5 / ROWS), span);
+  isInView(index) {
+    return index >= 0 && this.place[index + 1] > this.start && this.place[index] < this.start + this.span;
+  }
+
+  currentAnchor() {
+    return this.isInView(this.current) ? Math.max((this.place[this.current] - this.start) / this.span, 0) : 0.5;
+  }
+
+  select(index) {
+    this.current = index;
+    this.listener.onSelect(index);
+    this.redraw();
+  }
+
+  // Puts the piece in the middle of the window.
+  goTo(index, span = (this.place[index + 1] - this.place[index]) * ROWS * 4) {
+    span = clamp(span, MIN_SPAN, this.extent);
+    this.select(index);
+    this.view((this.place[index] + this.place[index + 1]) / 2 - span * (0.5 + 0.5 / ROWS), span);
   }
 
   indexAt(place, low = 0) {
-    return indexAtMost(this.place, place, low, this.snapshot.count - 1);
+    return indexAtMost(this.place, place, low, this.pieces.count - 1);
   }
 
   offsetAt(place) {
     const i = this.indexAt(place);
     const part = (place - this.place[i]) / (this.place[i + 1] - this.place[i]);
-    return Math.floor(this.snapshot.offset[i] + part * this.snapshot.size[i]);
+    return Math.floor(this.pieces.offset[i] + part * this.pieces.size(i));
   }
 
   // ---- Pointer and keys ----
 
-  // The part of the window, from 0 to 1, that comes before the pointer.
+  /** The part of the window, from 0 to just under 1, that comes before the pointer. @param {MouseEvent} event */
   anchorOf(event) {
     const box = this.canvas.getBoundingClientRect();
     const row = Math.floor(((event.clientY - box.top) / box.height) * ROWS);
-    const along = Math.max((event.clientX - box.left - GUTTER) / (box.width - GUTTER), 0);
-    return (Math.min(Math.max(row, 0), ROWS - 1) + along) / ROWS;
+    const along = (event.clientX - box.left - GUTTER + 0.01) / this.width;
+    return (clamp(row, 0, ROWS - 1) + clamp(along, 0, 0.99999)) / ROWS;
   }
 
+  /** The piece that is drawn under the pointer, or -1. @param {MouseEvent} [event] */
+  pieceUnder(event) {
+    return event && this.pieces.count ? this.drawn[Math.floor(this.anchorOf(event) * this.drawn.length)] : -1;
+  }
+
+  /** @param {MouseEvent} [event] */
   hover(event) {
-    const inside = event && this.snapshot.count;
-    this.hovered = inside ? this.indexAt(this.start + this.anchorOf(event) * this.span) : -1;
-    this.onHover(this.hovered, event);
+    this.pointer = event;
     this.redraw();
   }
 
   listen() {
     const on = (type, listener) => this.canvas.addEventListener(type, listener, { passive: false });
-    let drag = null;
+    let drag;
     on('wheel', event => {
       event.preventDefault();
       this.zoom(Math.exp(-event.deltaY / 400), this.anchorOf(event));
@@ -111,34 +146,59 @@ class BlockMap {
     });
     on('pointermove', event => {
       if (drag) this.view(drag.start + (drag.anchor - this.anchorOf(event)) * this.span, this.span);
-      this.hover(event);
+      if (event.pointerType !== 'touch') this.hover(event);
     });
     on('pointerup', event => {
-      this.hover(event);
-      if (drag && this.hovered >= 0 && Math.hypot(event.clientX - drag.x, event.clientY - drag.y) < 4)
-        this.goTo(this.hovered);
-      drag = null;
+      if (drag && this.pieces.count && Math.hypot(event.clientX - drag.x, event.clientY - drag.y) < TAP_SLACK)
+        this.goTo(this.pieceUnder(event));
+      drag = undefined;
     });
-    on('pointercancel', () => (drag = null));
-    on('pointerleave', () => this.hover(null));
+    on('pointercancel', () => (drag = undefined));
+    on('pointerleave', () => this.hover());
+    on('focus', () => drag || this.isInView(this.current) || this.moveTo(this.indexAt(this.start)));
     on('keydown', event => this.press(event));
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
+  moveTo(wanted) {
+    const index = clamp(wanted, 0, this.pieces.count - 1);
+    if (index < 0 || this.isInView(index)) this.select(index);
+    else this.goTo(index, this.span);
+  }
+
+  // Moves by rows of the map, but by at least one piece.
+  moveByRows(rows) {
+    const index = this.indexAt(this.place[this.current] + (rows * this.span) / ROWS);
+    this.moveTo(index === this.current ? index + Math.sign(rows) : index);
+  }
+
+  /** @param {KeyboardEvent} event */
   press(event) {
-    const rows = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -0.1, ArrowRight: 0.1, PageUp: -ROWS, PageDown: ROWS };
-    const factors = { '+': 2, '=': 2, '-': 0.5, 0: 0 };
-    if (event.ctrlKey || event.metaKey) return;
-    if (event.key in rows) this.view(this.start + (rows[event.key] * this.span) / ROWS, this.span);
-    else if (event.key in factors) this.zoom(factors[event.key]);
-    else return;
+    const action = {
+      ArrowLeft: () => this.moveTo(this.current - 1),
+      ArrowRight: () => this.moveTo(this.current + 1),
+      ArrowUp: () => this.moveByRows(-1),
+      ArrowDown: () => this.moveByRows(1),
+      PageUp: () => this.moveByRows(-ROWS),
+      PageDown: () => this.moveByRows(ROWS),
+      Home: () => this.moveTo(0),
+      End: () => this.moveTo(Infinity),
+      Enter: () => this.goTo(this.current),
+      '+': () => this.zoom(2),
+      '=': () => this.zoom(2),
+      '-': () => this.zoom(0.5),
+      0: () => this.zoom(0),
+    }[event.key];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey || !this.pieces.count) return;
     event.preventDefault();
+    if (!this.isInView(this.current)) this.select(this.indexAt(this.start));
+    action();
   }
 
   // ---- Drawing ----
 
   redraw() {
-    this.frame ||= requestAnimationFrame(() => this.draw());
+    if (!this.animation) this.animation = requestAnimationFrame(() => this.draw());
   }
 
   // One pixel for each column of each row; 0 leaves a seam beside a block that is wide enough.
@@ -146,6 +206,7 @@ class BlockMap {
     const { place, shade, palette, nextLoud } = this;
     const step = this.span / pixels.length;
     const wide = i => place[i + 1] - place[i] > 5 * step;
+    this.drawn = new Uint32Array(pixels.length);
     for (let x = 0, first = this.indexAt(this.start); x < pixels.length; x++) {
       const from = this.start + x * step;
       const last = place[first + 1] > from + step ? first : this.indexAt(from + step, first);
@@ -154,14 +215,15 @@ class BlockMap {
       const loud = nextLoud[first] <= last;
       const shown = loud ? nextLoud[first] : sampled;
       const seam = last > first && (loud ? wide(shown) : wide(first) || wide(last));
+      this.drawn[x] = shown;
       pixels[x] = seam ? 0 : palette[shade[shown]];
       first = last;
     }
   }
 
-  // Calls `visit(left, top, width)` for each row that the block is seen on.
-  eachPiece(index, visit) {
-    const rowsBefore = place => Math.min(Math.max(((place - this.start) / this.span) * ROWS, 0), ROWS);
+  // Calls `visit(left, top, width)` for each row that the piece is seen on.
+  eachRowOf(index, visit) {
+    const rowsBefore = place => clamp(((place - this.start) / this.span) * ROWS, 0, ROWS);
     const from = rowsBefore(this.place[index]), to = rowsBefore(this.place[index + 1]);
     for (let row = Math.floor(from); row < to; row++) {
       const left = Math.max(from - row, 0), right = Math.min(to - row, 1);
@@ -177,9 +239,9 @@ class BlockMap {
       const index = this.indexAt(place);
       if (index === done || this.place[index + 1] - this.place[index] < step) continue;
       done = index;
-      let label = this.describe(index);
+      let label = this.listener.describe(index);
       context.fillStyle = inks[Number(this.shade[index] === 0)];
-      this.eachPiece(index, (left, top, width) => {
+      this.eachRowOf(index, (left, top, width) => {
         if (!label || context.measureText(label).width + 10 > width) return;
         context.fillText(label, left + 6, top + (this.rowHeight - ROW_GAP) / 2 + 1);
         label = '';
@@ -203,24 +265,32 @@ class BlockMap {
     }
   }
 
+  drawOutline(context, index, thickness) {
+    Object.assign(context, { strokeStyle: themeColour('ink'), lineWidth: thickness });
+    if (index >= 0)
+      this.eachRowOf(index, (left, top, width) =>
+        context.strokeRect(left, top + 0.5, Math.max(width, 1), this.rowHeight - ROW_GAP - 1));
+  }
+
   draw() {
     const { clientWidth, clientHeight } = this.canvas;
     const ratio = devicePixelRatio;
     const context = this.canvas.getContext('2d');
-    this.frame = 0;
+    this.animation = 0;
     this.width = Math.max(clientWidth - GUTTER, 1);
     this.rowHeight = clientHeight / ROWS;
     Object.assign(this.canvas, { width: clientWidth * ratio, height: clientHeight * ratio });
-    if (!this.snapshot.count) return;
+    if (!this.pieces.count) return;
     context.scale(ratio, ratio);
     context.textBaseline = 'middle';
     this.drawRows(context, ratio);
     this.drawLabels(context);
-    context.strokeStyle = themeColour('ink');
-    context.lineWidth = 1.5;
-    if (this.hovered >= 0)
-      this.eachPiece(this.hovered, (left, top, width) =>
-        context.strokeRect(left, top + 0.5, Math.max(width, 1), this.rowHeight - ROW_GAP - 1));
-    this.onDraw(this.offsetAt(this.start), this.offsetAt(this.start + this.span), this.extent / this.span);
+
+    // The mouse is over another piece after a zoom, although it has not moved.
+    const hovered = this.pieceUnder(this.pointer);
+    this.drawOutline(context, hovered, 1);
+    this.drawOutline(context, this.current, 2.5);
+    this.listener.onHover(hovered, this.pointer);
+    this.listener.onDraw(this.offsetAt(this.start), this.offsetAt(this.start + this.span), this.extent / this.span);
   }
 }

@@ -1,11 +1,10 @@
 /* heapctl snapshot, and the viewer's page: markup and style, two elements of JSON, and scripts.
  *
- * #heap is schema 1 without its blocks, and with the heap's clients and spaces. #blocks is a flat
- * array of integers, which is a fraction of the size; model.js reads both.
+ * #heap is schema 1 without its blocks, and with the heap's clients, queues and spaces. #blocks is
+ * a flat array of integers, which is a fraction of the size; model.js reads both.
  */
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "tools/cli/text.h"
@@ -65,6 +64,7 @@ static void clients_answer(struct answer *answer, const struct overview *overvie
         answer_size(answer, "quota", client->quota);
         answer_size(answer, "charged", client->usage.charged);
         answer_size(answer, "charged_here", attachment->usage.charged);
+        answer_size(answer, "held_here", attachment->usage.held);
     }
     answer_table_end(answer);
 }
@@ -114,14 +114,51 @@ static void spaces_answer(struct answer *answer, heapd_client *client,
     answer_table_end(answer);
 }
 
+static void queues_answer(struct answer *answer, struct call *call, const heapd_heap_info *heap)
+{
+    heapd_queue_info *queues = NULL;
+    size_t count = 0;
+    size_t kept = 0;
+
+    call_check(call, heapd_list_queues(call->session->client, &queues, &count));
+    for (size_t i = 0; i < count; i++)
+        if (queues[i].uid == heap->uid && !strcmp(queues[i].heap, heap->name))
+            queues[kept++] = queues[i];
+    answer_table(answer, "queues");
+    for (size_t i = 0; i < kept; i++) {
+        answer_row(answer);
+        answer_text(answer, "name", queues[i].name);
+        answer_number(answer, "capacity", queues[i].capacity);
+        answer_number(answer, "depth", queues[i].depth);
+        answer_number(answer, "sent", queues[i].sent);
+        answer_number(answer, "dropped", queues[i].dropped);
+    }
+    answer_table_end(answer);
+    answer_table(answer, "subscribers");
+    for (size_t i = 0; i < kept; i++) {
+        for (size_t j = 0; j < queues[i].subscriber_count; j++) {
+            const heapd_subscriber_info *subscriber = &queues[i].subscribers[j];
+
+            answer_row(answer);
+            answer_number(answer, "queue", i);
+            answer_text(answer, "name", subscriber->name);
+            answer_number(answer, "id", subscriber->id);
+            answer_bool(answer, "present", subscriber->is_present);
+            answer_number(answer, "pid", subscriber->pid);
+            answer_number(answer, "behind", subscriber->behind);
+            answer_number(answer, "dropped", subscriber->dropped);
+        }
+    }
+    answer_table_end(answer);
+    free(queues);
+}
+
 static void heap_print(FILE *out, struct call *call, const struct snapshot *snapshot,
                        const struct overview *overview, const heapd_heap_info *heap)
 {
     struct answer *answer = answer_new(out, true);
 
-    answer_text(answer, "name", heap->name);
     user_answer(answer, heap->uid);
-    answer_signed(answer, "time", time(NULL));
     snapshot_answer_summary(answer, snapshot);
     answer_table(answer, "names");
     for (size_t i = 0; i < snapshot->name_count; i++) {
@@ -131,6 +168,7 @@ static void heap_print(FILE *out, struct call *call, const struct snapshot *snap
     }
     answer_table_end(answer);
     clients_answer(answer, overview, heap->id);
+    queues_answer(answer, call, heap);
     spaces_answer(answer, call->session->client, overview, heap->id);
     answer_send(answer);
     answer_free(answer);

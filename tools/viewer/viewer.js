@@ -4,6 +4,7 @@ const OWNER_COLOURS = ['#3d74e8', '#ee8a38', '#24a764', '#d8569b', '#2bb3d1', '#
 
 // Names the clients, and gives the heaviest of them a colour each.
 class Owners {
+  /** @param {Snapshot} snapshot */
   constructor(snapshot) {
     this.clients = new Map(snapshot.summary.clients.map(client => [client.id, client]));
     this.coloured = [...snapshot.ownerBytes].sort((a, b) => b[1] - a[1]).map(([id]) => id).slice(0, OWNER_COLOURS.length);
@@ -20,57 +21,93 @@ class Owners {
   }
 }
 
-// Each gives what BlockMap.paint wants, and a legend of [label, amount] for each colour. The first
-// colour is that of free blocks.
+// Marks that have a colour of their own. A later one hides an earlier, and the last stands out.
+const COLOURED_MARKS = ['queued', 'read_only', 'damaged'];
+const markName = mark => mark.replace('_', '-');
+
+/**
+ * Each gives what BlockMap.paint wants, and a legend of [label, amount] for each colour. The first
+ * colour is that of free blocks.
+ * @type {Record<string, (viewer: Viewer) => { colours: string[], shadeOf(piece: number): number,
+ *   firstLoud: number, legend: any[][] }>}
+ */
 const COLOURINGS = {
-  state: ({ snapshot }) => ({
-    colours: [...STATES, 'damaged'].map(themeColour),
-    shadeOf: i => (snapshot.marks[i] & MARKS.damaged ? STATES.length : snapshot.state[i]),
-    firstLoud: STATES.length,
-    legend: [...STATES.map((name, state) => [name, snapshot.bytes[state] && bytes(snapshot.bytes[state])]),
-      ['damaged', snapshot.damaged && count(snapshot.damaged)]],
-  }),
-  owner: ({ snapshot, owners }) => ({
+  state({ snapshot, pieces }) {
+    const names = [...STATES, ...COLOURED_MARKS.map(markName)];
+    const shades = snapshot.state.map((state, i) =>
+      COLOURED_MARKS.reduce((shade, mark, at) => (snapshot.marks[i] & MARKS[mark] ? STATES.length + at : shade), state));
+    const totals = names.map(() => 0);
+    shades.forEach((shade, i) => (totals[shade] += snapshot.size[i]));
+    return {
+      colours: names.map(themeColour),
+      shadeOf: piece => shades[pieces.block[piece]],
+      firstLoud: names.length - 1,
+      legend: names.map((name, shade) => [name, totals[shade] && bytes(totals[shade])]),
+    };
+  },
+  owner: ({ snapshot, pieces: { block }, owners }) => ({
     colours: [themeColour('free'), themeColour('muted'), ...OWNER_COLOURS],
-    shadeOf: i => (snapshot.state[i] === FREE ? 0 : owners.coloured.indexOf(snapshot.owner[i]) + 2),
+    shadeOf: piece => (snapshot.state[block[piece]] === FREE ? 0 : owners.coloured.indexOf(snapshot.owner[block[piece]]) + 2),
     firstLoud: Infinity,
     legend: [['free', bytes(snapshot.bytes[FREE])], ['others', ' '],
       ...owners.coloured.map(id => [owners.nameOf(id), bytes(snapshot.ownerBytes.get(id) ?? 0)])],
   }),
-  change: ({ snapshot, comparison: { change, totals } }) => ({
+  change: ({ snapshot, pieces, comparison }) => ({
     colours: ['free', 'muted', ...CHANGES.slice(1)].map(themeColour),
-    shadeOf: i => (change[i] || snapshot.state[i] === LIVE || snapshot.state[i] === GUEST ? change[i] + 1 : 0),
+    shadeOf(piece) {
+      const i = pieces.block[piece];
+      if (comparison.freedAt(pieces.offset[piece]) >= 0) return FREED + 1;
+      return snapshot.state[i] === LIVE || snapshot.state[i] === GUEST ? comparison.change[i] + 1 : 0;
+    },
     firstLoud: 2,
-    legend: [['not live', ' '], ...CHANGES.map((name, kind) => [name, count(totals[kind].blocks)])],
+    legend: [['not live', ' '], ...CHANGES.map((name, kind) => [name, count(comparison.totals[kind].blocks)])],
   }),
 };
 
+function showProblem(message) {
+  fill('problem-text', plain(message));
+  byId('problem').hidden = !message;
+}
+
 class Viewer {
+  /** @param {Snapshot} own */
   constructor(own) {
     const { summary } = own;
-    const byId = id => document.getElementById(id);
     this.own = own;
     this.owners = new Owners(own);
-    this.buttons = [...byId('colourings').children];
-    this.map = new BlockMap(byId('map'), {
-      describe: index => this.labelOf(index),
-      onHover: (index, event) => showTip(index < 0 ? null : this.detailsOf(index), event),
+    this.buttons = [...byId('colourings').querySelectorAll('button')];
+    this.map = new BlockMap(document.querySelector('canvas'), {
+      describe: piece => this.labelOf(piece),
+      onHover: (piece, event) => showTip(piece < 0 ? null : this.detailsOf(piece), event),
+      onSelect: piece => fill('current', piece < 0 ? element('p.faint', 'Choose a block to see its details.') : details(this.detailsOf(piece))),
       onDraw: (from, to, zoom) => fill('scale', `${hex(from)} to ${hex(to)}, zoom ×${count(Math.round(zoom))}` +
         (this.snapshot.bytes[GUEST] ? '; guest extents are not to scale' : '')),
     });
-    document.title = `${plain(summary.name)} · heapd`;
-    fill('title', plain(summary.name));
+    document.title = `${plain(summary.heap)} · heapd`;
+    fill('title', plain(summary.heap));
     fill('subtitle', `${summary.guard_size ? 'Debug heap' : 'Heap'} of ${plain(summary.user)}, ` +
-      `${bytes(summary.reserved)} reserved, on ${new Date(summary.time * 1000).toLocaleString()}`);
+      `${bytes(summary.reserved)} reserved, on ${timeOf(own)}`);
     showClients(summary.clients, this.owners);
+    showQueues(summary);
     showSpaces(summary);
-    this.show(own, 'state');
+    this.show();
+    this.listen();
+  }
 
+  listen() {
+    const chooser = /** @type {HTMLInputElement} */ (byId('other'));
+    const place = /** @type {HTMLInputElement} */ (byId('place'));
     for (const button of this.buttons) button.onclick = () => this.colour(button.dataset.colouring);
     byId('zoom-in').onclick = () => this.map.zoom(2);
     byId('zoom-out').onclick = () => this.map.zoom(0.5);
     byId('zoom-fit').onclick = () => this.map.zoom(0);
-    byId('other').onchange = ({ target }) => this.open(target.files[0]).then(() => (target.value = ''));
+    byId('end-comparison').onclick = () => this.show();
+    byId('dismiss').onclick = () => showProblem('');
+    byId('go').onsubmit = event => {
+      event.preventDefault();
+      this.find(place.value);
+    };
+    chooser.onchange = () => this.open(chooser.files[0]).then(() => (chooser.value = ''));
     document.ondragover = event => event.preventDefault();
     document.ondrop = event => {
       event.preventDefault();
@@ -79,60 +116,80 @@ class Viewer {
     matchMedia('(prefers-color-scheme: dark)').onchange = () => this.colour(this.colouring);
   }
 
-  show(snapshot, colouring) {
-    const goTo = index => {
-      this.map.goTo(index);
-      this.map.canvas.scrollIntoView({ block: 'nearest' });
-    };
-    this.snapshot = snapshot;
-    this.map.show(snapshot);
-    this.colour(colouring);
-    showFigures(snapshot);
-    showClasses(snapshot);
-    showGaps(snapshot, goTo);
-    showNames(snapshot, goTo);
+  /** Shows a comparison or, without one, the page's own snapshot. @param {Comparison} [comparison] */
+  show(comparison) {
+    this.comparison = comparison;
+    this.snapshot = comparison?.after ?? this.own;
+    this.pieces = new Pieces(this.snapshot, comparison?.edges());
+    for (const id of ['changes', 'end-comparison', 'colour-changes']) byId(id).hidden = !comparison;
+    this.map.show(this.pieces);
+    this.colour(comparison ? 'change' : 'state');
+    showProblem('');
+    showFigures(this.snapshot);
+    showClasses(this.snapshot);
+    showGaps(this.snapshot, offset => this.goTo(offset));
+    showNames(this.snapshot, offset => this.goTo(offset));
   }
 
   colour(name) {
     const colouring = COLOURINGS[name](this);
     this.colouring = name;
     this.map.paint(colouring);
-    for (const button of this.buttons) button.setAttribute('aria-pressed', button.dataset.colouring === name);
+    for (const button of this.buttons) button.setAttribute('aria-pressed', String(button.dataset.colouring === name));
     fill('legend', ...colouring.legend.map(([label, amount], shade) =>
       (amount ? element('span', swatch(colouring.colours[shade]), `${label} `, element('span.faint', amount)) : '')));
   }
 
+  /** @param {number} offset */
+  goTo(offset) {
+    this.map.goTo(this.pieces.indexAt(offset));
+    this.map.canvas.focus();
+  }
+
+  /** @param {string} text */
+  find(text) {
+    const offset = this.snapshot.locate(text) ?? this.snapshot.locate(text.trim());
+    showProblem(offset === undefined ? `No block has the name, ref or offset “${text}”.` : '');
+    if (offset !== undefined) this.goTo(offset);
+  }
+
+  /** @param {File} [file] */
   async open(file) {
     if (!file) return;
     try {
-      this.comparison = compare(this.own, Snapshot.fromJson(JSON.parse(await file.text())));
-      showChanges(this.comparison, file.name, this.owners);
-      this.show(this.comparison.after, 'change');
-      this.buttons.at(-1).hidden = false;
-      document.getElementById('problem').hidden = true;
+      const text = await file.text().catch(() => Promise.reject(new FileFault('it cannot be read')));
+      const comparison = new Comparison(this.own, Snapshot.fromJson(text));
+      showChanges(comparison, file.name, this.owners);
+      this.show(comparison);
     } catch (error) {
-      fill('problem', plain(`Cannot compare with ${file.name}: ${error.message}.`));
+      if (!(error instanceof FileFault)) throw error;
+      showProblem(`Cannot compare with ${file.name}: ${error.message}.`);
     }
   }
 
-  labelOf(index) {
+  labelOf(piece) {
     const { snapshot } = this;
+    const index = this.pieces.block[piece];
     const name = snapshot.state[index] === GUEST ? 'guest' : snapshot.names.get(snapshot.ref(index));
-    return (name ? `${plain(name)}, ` : '') + bytes(snapshot.size[index]);
+    return (name ? `${plain(name)}, ` : '') + bytes(this.pieces.size(piece));
   }
 
-  detailsOf(index) {
-    const { snapshot } = this;
-    const marks = Object.keys(MARKS).filter(mark => snapshot.marks[index] & MARKS[mark]);
+  // Where a comparison paints a freed block, these are that block's details.
+  detailsOf(piece) {
+    const freed = this.comparison?.freedAt(this.pieces.offset[piece]) ?? -1;
+    const snapshot = freed < 0 ? this.snapshot : this.comparison.before;
+    const index = freed < 0 ? this.pieces.block[piece] : freed;
+    const change = freed < 0 ? this.comparison?.change[index] : FREED;
+    const marks = Object.keys(MARKS).filter(mark => snapshot.marks[index] & MARKS[mark]).map(markName);
     const exactly = number => number && `${count(number)} bytes`;
     return [
-      ['state', [STATES[snapshot.state[index]], ...marks].join(', ')],
-      ['change', this.comparison?.change[index] && CHANGES[this.comparison.change[index]]],
+      ['change', change && CHANGES[change]],
+      [freed < 0 ? 'state' : 'was', [STATES[snapshot.state[index]], ...marks].join(', ')],
       ['name', plain(snapshot.names.get(snapshot.ref(index)) ?? '')],
       ['offset', hex(snapshot.offset[index])],
       ['size', exactly(snapshot.size[index])],
       ['requested', exactly(snapshot.requested[index])],
-      ['owner', snapshot.owner[index] && this.owners.nameOf(snapshot.owner[index])],
+      [snapshot.marks[index] & MARKS.freed ? 'held by' : 'owner', snapshot.owner[index] && this.owners.nameOf(snapshot.owner[index])],
       ['ref', snapshot.ref(index)],
       ['holders', snapshot.holders[index]],
       ['allocation id', snapshot.allocId[index]],
@@ -141,7 +198,7 @@ class Viewer {
 }
 
 function takeJson(id) {
-  const script = document.getElementById(id);
+  const script = byId(id);
   script.remove();
   return JSON.parse(script.textContent);
 }
