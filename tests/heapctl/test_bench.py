@@ -37,9 +37,9 @@ class Bench(DaemonCase):
         listing = self.ask("ls")
         self.assertEqual((listing["heaps"], listing["spaces"]), ([], []))
 
-    def test_every_workload_runs_clean_on_both_paths(self):
-        for path in ["socket", "lease"]:
-            for workload in ["heap", "hold", "guest", "mixed", "snapshot"]:
+    def test_every_workload_runs_clean_on_each_of_its_paths(self):
+        for path, more in [("socket", []), ("lease", ["snapshot", "names", "queues"])]:
+            for workload in ["heap", "hold", "guest", "mixed", *more]:
                 with self.subTest(path=path, workload=workload):
                     report = self.bench(f"--path {path} --workload {workload} --clients 3 "
                                         "--threads 2 --pipeline 5 --sizes 1-40,1K-20K --check all")

@@ -50,6 +50,11 @@ bool actor_needs_space(const struct actor *actor)
            (actor->plan->workload == WORKLOAD_MIXED && actor->index < MIXED_EMULATORS);
 }
 
+bool actor_exchanges(const struct actor *actor)
+{
+    return actor->plan->workload == WORKLOAD_NAMES || actor->plan->workload == WORKLOAD_QUEUES;
+}
+
 void actor_name_space(const struct actor *actor, char name[HEAPD_NAME_SIZE])
 {
     snprintf(name, HEAPD_NAME_SIZE, "%s-%u", actor->plan->heap, actor->index);
@@ -78,6 +83,9 @@ enum action actor_next(struct actor *actor)
         return actor->guest_allocated ? ACTION_GUEST_ALLOCATE : ACTION_GUEST_FREE;
     case WORKLOAD_SNAPSHOT:
         return ACTION_SNAPSHOT;
+    case WORKLOAD_NAMES:
+    case WORKLOAD_QUEUES:
+        return ACTION_EXCHANGE;
     default:
         return actor->block_count > (actor->crowded ? 0 : actor->plan->live) ? ACTION_FREE
                                                                              : ACTION_ALLOCATE;
@@ -111,15 +119,28 @@ void actor_stamp(struct actor *actor, struct kept_block *block, void *payload)
         memcpy((char *)payload + at, &word, sizeof(word));
 }
 
-void actor_check(struct actor *actor, const struct kept_block *block, const void *payload)
+static inline void stamps_check(struct actor *actor, const void *payload, uint32_t size,
+                                uint64_t word)
 {
-    const uint64_t word = block->stamp * golden;
-    const size_t stride = stamp_stride(actor, block->size);
-    bool damaged = block->size < sizeof(word) && *(const uint8_t *)payload != (uint8_t)word;
+    const size_t stride = stamp_stride(actor, size);
+    bool damaged = size < sizeof(word) && *(const uint8_t *)payload != (uint8_t)word;
 
-    for (size_t at = 0; at + sizeof(word) <= block->size; at += stride)
+    for (size_t at = 0; at + sizeof(word) <= size; at += stride)
         damaged |= memcmp((const char *)payload + at, &word, sizeof(word)) != 0;
     actor->tally->damaged += damaged;
+}
+
+void actor_check(struct actor *actor, const struct kept_block *block, const void *payload)
+{
+    stamps_check(actor, payload, block->size, block->stamp * golden);
+}
+
+void actor_check_foreign(struct actor *actor, const void *payload, uint32_t size)
+{
+    uint64_t word = 0;
+
+    memcpy(&word, payload, size < sizeof(word) ? 1 : sizeof(word));
+    stamps_check(actor, payload, size, word);
 }
 
 void actor_keep(struct actor *actor, struct kept_block block, void *payload)

@@ -13,6 +13,7 @@ enum action {
     ACTION_GUEST_ALLOCATE,
     ACTION_GUEST_FREE,
     ACTION_SNAPSHOT,
+    ACTION_EXCHANGE,
 };
 
 /* The page that a guest load allocates and frees. */
@@ -44,6 +45,7 @@ void actor_deinit(struct actor *actor);
 /* What it needs before the test begins. */
 bool actor_needs_shared_block(const struct actor *actor);
 bool actor_needs_space(const struct actor *actor);
+bool actor_exchanges(const struct actor *actor);
 void actor_name_space(const struct actor *actor, char name[HEAPD_NAME_SIZE]);
 
 enum action actor_next(struct actor *actor);
@@ -53,6 +55,8 @@ uint32_t actor_next_size(struct actor *actor);
 void actor_stamp(struct actor *actor, struct kept_block *block, void *payload);
 /* Counts the block as damaged unless its stamps are intact. */
 void actor_check(struct actor *actor, const struct kept_block *block, const void *payload);
+/* The same for another client's block, whose stamps must all be equal to its first. */
+void actor_check_foreign(struct actor *actor, const void *payload, uint32_t size);
 /* Stamps a new block, and keeps it. */
 void actor_keep(struct actor *actor, struct kept_block block, void *payload);
 /* Gives up a block at random. */

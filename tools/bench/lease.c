@@ -1,7 +1,7 @@
 /* The lease path of a load test: clients that call the library, as programs do. */
 #include <stdlib.h>
 
-#include "tools/bench/actor.h"
+#include "tools/bench/exchange.h"
 #include "tools/bench/worker.h"
 #include "util/clock.h"
 
@@ -16,6 +16,7 @@ struct client {
     heapd_client *connection;
     heapd_heap *heap;
     heapd_space *space;
+    struct exchange exchange;
     heapd_snapshot_block *snapshot;
     size_t snapshot_capacity;
 };
@@ -117,18 +118,24 @@ static int action_do(struct client *client, enum action action)
         return heapd_release(client->heap, client->actor.shared.ref);
     case ACTION_SNAPSHOT:
         return snapshot_check(client);
+    case ACTION_EXCHANGE:
+        return exchange_act(&client->exchange);
     default:
         return guest_control(client, action == ACTION_GUEST_ALLOCATE);
     }
 }
 
-static void client_act(struct worker *worker, struct client *client)
+/* False if there was nothing to do. */
+static bool client_act(struct worker *worker, struct client *client)
 {
     int error = action_do(client, actor_next(&client->actor));
 
+    if (error == HEAPD_E_TIMEOUT && actor_exchanges(&client->actor))
+        return false;
     tally_outcome(&worker->tally, error);
     if (error == HEAPD_E_GONE || error == HEAPD_E_NO_DAEMON)
         worker_fail(worker, error, "%s", heapd_last_message());
+    return true;
 }
 
 static int client_prepare(struct client *client)
@@ -143,6 +150,8 @@ static int client_prepare(struct client *client)
         error = heapd_open(client->connection, plan->heap, 0, NULL, &client->heap);
     if (!error && actor_needs_shared_block(&client->actor))
         error = block_share(client);
+    if (!error && actor_exchanges(&client->actor))
+        error = exchange_init(&client->exchange, &client->actor, client->heap);
     actor_name_space(&client->actor, space);
     if (!error && actor_needs_space(&client->actor))
         error = heapd_space_create(client->connection, space, NULL, &client->space);
@@ -185,8 +194,8 @@ static void clients_drive(struct worker *worker)
             continue;
         }
         worker->issued++;
-        client_act(worker, client);
-        tally_latency(&worker->tally, clock_now() - due_ns);
+        if (client_act(worker, client))
+            tally_latency(&worker->tally, clock_now() - due_ns);
         for (unsigned i = 0; i < untimed; i++)
             client_act(worker, client);
     }

@@ -17,7 +17,8 @@ enum {
 };
 
 const char *const path_names[] = {"socket", "lease", NULL};
-const char *const workload_names[] = {"heap", "hold", "guest", "mixed", "snapshot", NULL};
+const char *const workload_names[] = {"heap",     "hold",  "guest",  "mixed",
+                                      "snapshot", "names", "queues", NULL};
 
 /* SIZE or SIZE-SIZE. */
 static bool range_parse(char *text, struct size_range *range)
@@ -70,8 +71,7 @@ void plan_read(struct plan *plan, struct call *call)
     plan->check_all = arg_choice(call, "--check", checks, 0);
     sizes_read(plan, call);
 
-    /* A snapshot takes several requests, which the library knows how to make. */
-    if (plan->workload == WORKLOAD_SNAPSHOT)
+    if (plan->workload >= WORKLOAD_SNAPSHOT)
         plan->path = PATH_LEASE;
     if (plan->path == PATH_LEASE)
         plan->pipeline = plan->batch = 1;

@@ -16,7 +16,10 @@ enum workload {
     WORKLOAD_HOLD,
     WORKLOAD_GUEST,
     WORKLOAD_MIXED,
-    WORKLOAD_SNAPSHOT
+    /* The rest always go through the library. */
+    WORKLOAD_SNAPSHOT,
+    WORKLOAD_NAMES,
+    WORKLOAD_QUEUES,
 };
 enum {
     MAX_SIZE_RANGES = 16
