@@ -54,6 +54,22 @@ TEST_LOOP(a_stream_needs_no_daemon, 2)
     kill(server->pid, SIGCONT);
 }
 
+/* If each grant had the daemon free the last message, the sender would never get a slot back. A
+ * third of the quota leaves no room for a grant to include a spare one. */
+TEST(large_messages_soon_need_no_request)
+{
+    heapd_queue *queue = queue_with(heap, 0, 0);
+    heapd_subscriber *subscriber = peer_subscribe(0, NULL, NULL);
+    uint64_t requests = status_of(client).requests;
+
+    for (uint64_t number = 1; number <= 500; number++) {
+        OK(heapd_send(queue, pattern_new(heap, QUOTA / 3, number), 0));
+        expect_numbers(subscriber, number, number);
+        OK(heapd_ack(subscriber));
+    }
+    ck_assert_uint_lt(status_of(client).requests - requests, 20);
+}
+
 TEST(senders_take_turns_in_one_order_even_when_some_fall_idle)
 {
     struct rng rng = rng_seed(0);
