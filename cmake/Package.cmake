@@ -25,11 +25,36 @@ set(HEAPD_PYTHON_DIR lib/python3/dist-packages CACHE STRING "Where the Python mo
 install(DIRECTORY client/python/heapd DESTINATION ${HEAPD_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
 install(FILES tools/heapctl.bash
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME heapctl)
-install(FILES README.md CHANGELOG.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
+
+# The manual is installed with every file that it links to, each at its place in the source tree.
+file(GLOB documents CONFIGURE_DEPENDS *.md docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${documents})
+set(linked ${documents})
+foreach(document IN LISTS documents)
+    cmake_path(GET document PARENT_PATH folder)
+    file(READ ${document} text)
+    string(REPLACE "](" "<link>" text "${text}") # a CMake list cannot hold a lone bracket
+    string(REGEX MATCHALL "<link>[-./_A-Za-z0-9]+[#)]" links "${text}")
+    list(TRANSFORM links REPLACE "<link>(.*)." "${folder}/\\1")
+    list(APPEND linked ${links})
+endforeach()
+list(REMOVE_DUPLICATES linked)
+foreach(path IN LISTS linked)
+    get_filename_component(path ${path} ABSOLUTE)
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE place)
+    cmake_path(GET place PARENT_PATH place)
+    if(IS_DIRECTORY ${path})
+        install(DIRECTORY ${path} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${place}
+                PATTERN __pycache__ EXCLUDE)
+    elseif(EXISTS ${path})
+        install(FILES ${path} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${place})
+    endif()
+endforeach()
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_CONTACT "The heapd project")
+# Debian requires an address. The project has none, so this is one that cannot exist.
+set(CPACK_PACKAGE_CONTACT "The heapd project <heapd@heapd.invalid>" CACHE STRING
+    "The package's maintainer")
 set(CPACK_PACKAGE_DESCRIPTION
 "heapd allocates shared memory, knows who owns each byte, enforces quotas and
 cleans up after a crash. This package holds the daemon with its systemd units,
@@ -41,7 +66,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers, systemd | systemd-sysusers")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers (>= 1.52), systemd | systemd-sysusers")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3, retroarch, libprotobuf-c-dev, libzstd-dev")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst postrm prerm triggers)
