@@ -22,6 +22,9 @@ heapd_add_test(programs fixture.c test_emulator.c test_frames.c test_sqlite.c
     LIBRARIES heapd_static PkgConfig::SQLITE
     NEEDS heapd emulator tiny producer consumer arm_programs reference_images)
 
+add_executable(console console.c)
+target_link_libraries(console PRIVATE test_fixture)
+heapd_add_script_test(guest_consoles test_consoles.py LABELS plain)
 foreach(name commands scans game)
     heapd_add_script_test(guest_${name} test_${name}.py)
 endforeach()

@@ -68,6 +68,16 @@ void call_misuse(struct call *call, const char *format, ...)
     va_end(values);
 }
 
+void call_blame_line(struct call *call, const char *path, size_t line)
+{
+    char cause[sizeof(call->message)];
+
+    if (call_ok(call))
+        return;
+    memcpy(cause, call->message, sizeof(cause));
+    snprintf(call->message, sizeof(call->message), "%.300s:%zu: %.700s", path, line, cause);
+}
+
 bool call_check(struct call *call, int result)
 {
     if (result)

@@ -56,6 +56,9 @@ void call_refuse_errno(struct call *call, const char *format, ...)
 /* Fails as bad usage. */
 void call_misuse(struct call *call, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* If the call has failed, says in its message that the cause is on this line of a file. */
+void call_blame_line(struct call *call, const char *path, size_t line);
+
 /* Zeroed memory that lasts until the call ends. NULL if the call has failed, or fails now. */
 void *call_alloc(struct call *call, size_t count, size_t size);
 /* A copy of `text` without its spaces, in memory from call_alloc. */

@@ -156,6 +156,23 @@ void client_answer_identity(struct answer *answer, const heapd_client_info *clie
     answer_number(answer, "pid", client->pid);
 }
 
+static void known_text_answer(struct answer *answer, const char *key, const char *text)
+{
+    if (*text)
+        answer_text(answer, key, text);
+}
+
+void identity_answer(struct answer *answer, const heapd_identity *identity, bool in_full)
+{
+    known_text_answer(answer, "system", identity->system);
+    known_text_answer(answer, "emulator", identity->emulator);
+    known_text_answer(answer, "content", identity->content);
+    if (!in_full)
+        return;
+    known_text_answer(answer, "cpu", identity->cpu);
+    answer_text(answer, "byte_order", identity->byte_order == HEAPD_BIG_ENDIAN ? "big" : "little");
+}
+
 void space_answer(struct answer *answer, const heapd_space_info *space)
 {
     const char *profile = heapd_profile_name(space->profile);
@@ -168,6 +185,8 @@ void space_answer(struct answer *answer, const heapd_space_info *space)
     answer_size(answer, "limit", space->limit);
     answer_number(answer, "frame", space->frame);
     answer_bool(answer, "paused", space->paused);
+    answer_bool(answer, "idle", space->idle);
+    identity_answer(answer, space->identity, answer_is_json(answer));
     if (space->owner) {
         answer_number(answer, "owner", space->owner);
         answer_number(answer, "owner_pid", space->owner_pid);

@@ -31,4 +31,6 @@ const char *group_name(uint32_t gid);
 void client_answer_identity(struct answer *answer, const heapd_client_info *client);
 /* The user's name and, in JSON, number. */
 void user_answer(struct answer *answer, uint32_t uid);
+/* The parts that are known. The CPU and the byte order are given only `in_full`. */
+void identity_answer(struct answer *answer, const heapd_identity *identity, bool in_full);
 void space_answer(struct answer *answer, const heapd_space_info *space);

@@ -60,12 +60,21 @@ struct server {
 static size_t read_memory(struct server *server, uint32_t address, size_t size)
 {
     uint8_t *payload = memset(server->reply.payload, 0, size);
+    heapd_mapping *mappings;
+    size_t count;
 
-    for (size_t done = 0; done < size && address + done < GUEST_END;) {
-        done +=
-            guest_peek_some(server->space, (uint32_t)(address + done), payload + done, size - done);
-        done += HEAPD_PAGE_SIZE - (address + done) % HEAPD_PAGE_SIZE; /* a hole reads as zeros */
+    /* Holes read as zeros. */
+    if (heapd_peek(server->space, address, payload, size) == 0 ||
+        heapd_space_maps(server->space, &mappings, &count) != 0)
+        return size;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = max_u64(mappings[i].address, address);
+        uint64_t end = min_u64(mappings[i].address + mappings[i].size, (uint64_t)address + size);
+
+        if (start < end)
+            heapd_peek(server->space, (uint32_t)start, payload + (start - address), end - start);
     }
+    free(mappings);
     return size;
 }
 

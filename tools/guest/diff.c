@@ -67,14 +67,18 @@ static void side_deinit(struct side *side)
     heapd_checkpoint_free(side->checkpoint);
 }
 
-/* The mapping at an address, or NULL. The addresses must not go down from call to call. */
-static const heapd_mapping *side_find(struct side *side, uint64_t address)
+/* The mapping at an address, or NULL. Lowers `*end` to where that answer stops being true. The
+ * addresses must not go down from call to call. */
+static const heapd_mapping *side_find(struct side *side, uint64_t address, uint64_t *end)
 {
     for (; side->next < side->count; side->next++) {
         const heapd_mapping *mapping = &side->mappings[side->next];
+        bool inside = address >= mapping->address;
 
-        if (address < mapping->address + mapping->size)
-            return address >= mapping->address ? mapping : NULL;
+        if (address < mapping->address + mapping->size) {
+            *end = min_u64(*end, mapping->address + (inside ? mapping->size : 0));
+            return inside ? mapping : NULL;
+        }
     }
     return NULL;
 }
@@ -117,49 +121,58 @@ static void diff_add(struct diff *diff, enum change change, uint64_t address, ui
     stretch->size += size;
 }
 
-static void diff_maps(struct diff *diff)
-{
-    for (uint64_t page = 0; page < GUEST_END; page += HEAPD_PAGE_SIZE) {
-        const heapd_mapping *before = side_find(&diff->before, page);
-        const heapd_mapping *after = side_find(&diff->after, page);
+typedef void range_compare(struct diff *diff, const heapd_mapping *before,
+                           const heapd_mapping *after, uint64_t address, uint64_t size);
 
-        if (!before != !after)
-            diff_add(diff, after ? CHANGE_MAPPED : CHANGE_UNMAPPED, page, HEAPD_PAGE_SIZE);
-        else if (before &&
-                 (before->permissions != after->permissions || before->state != after->state))
-            diff_add(diff, CHANGE_ATTRIBUTES, page, HEAPD_PAGE_SIZE);
+/* Compares each range of addresses within which neither map changes. */
+static void diff_ranges(struct diff *diff, range_compare *compare)
+{
+    diff->before.next = diff->after.next = 0;
+    for (uint64_t address = 0; address < GUEST_END;) {
+        uint64_t end = GUEST_END;
+        const heapd_mapping *before = side_find(&diff->before, address, &end);
+        const heapd_mapping *after = side_find(&diff->after, address, &end);
+
+        compare(diff, before, after, address, end - address);
+        address = end;
     }
 }
 
-/* A page that one side lacks has no bytes to compare. */
-static void diff_page(struct diff *diff, uint32_t page)
+static void maps_compare(struct diff *diff, const heapd_mapping *before, const heapd_mapping *after,
+                         uint64_t address, uint64_t size)
+{
+    if (!before != !after)
+        diff_add(diff, after ? CHANGE_MAPPED : CHANGE_UNMAPPED, address, size);
+    else if (before && (before->permissions != after->permissions || before->state != after->state))
+        diff_add(diff, CHANGE_ATTRIBUTES, address, size);
+}
+
+static void piece_compare(struct diff *diff, uint32_t address, uint32_t size)
 {
     uint8_t before[HEAPD_PAGE_SIZE];
     uint8_t after[HEAPD_PAGE_SIZE];
 
-    if (heapd_checkpoint_peek(diff->before.checkpoint, page, before, sizeof before) < 0 ||
-        heapd_checkpoint_peek(diff->after.checkpoint, page, after, sizeof after) < 0 ||
-        memcmp(before, after, sizeof before) == 0)
+    if (heapd_checkpoint_peek(diff->before.checkpoint, address, before, size) < 0 ||
+        heapd_checkpoint_peek(diff->after.checkpoint, address, after, size) < 0 ||
+        memcmp(before, after, size) == 0)
         return;
-    for (uint32_t i = 0; i < HEAPD_PAGE_SIZE; i++) {
+    for (uint32_t i = 0; i < size; i++) {
         uint32_t start = i;
 
-        while (i < HEAPD_PAGE_SIZE && before[i] != after[i])
+        while (i < size && before[i] != after[i])
             i++;
         if (i > start)
-            diff_add(diff, CHANGE_BYTES, page + start, i - start);
+            diff_add(diff, CHANGE_BYTES, address + start, i - start);
         diff->changed_bytes += i - start;
     }
 }
 
-static void diff_contents(struct diff *diff)
+static void bytes_compare(struct diff *diff, const heapd_mapping *before,
+                          const heapd_mapping *after, uint64_t address, uint64_t size)
 {
-    for (size_t i = 0; i < diff->before.count; i++) {
-        const heapd_mapping *mapping = &diff->before.mappings[i];
-
-        for (uint64_t offset = 0; offset < mapping->size; offset += HEAPD_PAGE_SIZE)
-            diff_page(diff, (uint32_t)(mapping->address + offset));
-    }
+    for (uint64_t done = 0; before && after && done < size; done += HEAPD_PAGE_SIZE)
+        piece_compare(diff, (uint32_t)(address + done),
+                      (uint32_t)MIN(size - done, HEAPD_PAGE_SIZE));
 }
 
 static bool blobs_differ(const struct diff *diff)
@@ -182,8 +195,8 @@ static void diff_command(struct call *call)
     side_load(call, "AFTER", &diff.after);
     if (call_ok(call)) {
         answer_table(call->answer, "changes");
-        diff_maps(&diff);
-        diff_contents(&diff);
+        diff_ranges(&diff, maps_compare);
+        diff_ranges(&diff, bytes_compare);
         diff_flush(&diff);
         answer_table_end(call->answer);
         answer_number(call->answer, "count", diff.count);

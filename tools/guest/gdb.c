@@ -18,6 +18,8 @@ enum {
     LAST_ACK_MS = 5000,
     PAUSE_MS = 1000, /* gdb itself waits for two seconds */
     CTRL_C = 3,
+    /* With no CPU named, gdb assumes its host's, and needs enough zeros to reach that one's pc. */
+    NO_CPU_REGISTER_BYTES = 64,
 };
 
 #define STOPPED "S05"
@@ -29,7 +31,7 @@ enum {
 
 #define REGISTER(name) "<reg name='" name "' bitsize='32'/>"
 // clang-format off
-static const char target_xml[] =
+static const char arm_xml[] =
     "<target><architecture>arm</architecture><feature name='org.gnu.gdb.arm.core'>"
     REGISTER("r0") REGISTER("r1") REGISTER("r2") REGISTER("r3") REGISTER("r4") REGISTER("r5")
     REGISTER("r6") REGISTER("r7") REGISTER("r8") REGISTER("r9") REGISTER("r10") REGISTER("r11")
@@ -39,6 +41,8 @@ static const char target_xml[] =
 
 struct stub {
     heapd_space *space;
+    char target_xml[sizeof arm_xml];
+    size_t register_bytes;
     bool done;
     uint8_t input[MAX_PACKET]; /* not stdio's, so that poll tells the truth */
     size_t input_at, input_size;
@@ -160,8 +164,11 @@ static void read_registers(struct stub *stub)
 {
     uint32_t registers[HEAPD_REGISTERS] = {0};
 
-    heapd_get_registers(stub->space, registers);
-    text_hex(stub->reply, registers, sizeof registers);
+    memset(stub->bytes, 0, stub->register_bytes);
+    if (stub->register_bytes == sizeof registers &&
+        heapd_get_registers(stub->space, registers) == 0)
+        memcpy(stub->bytes, registers, sizeof registers);
+    text_hex(stub->reply, stub->bytes, stub->register_bytes);
 }
 
 static void read_target_xml(struct stub *stub, const char *arguments)
@@ -169,13 +176,13 @@ static void read_target_xml(struct stub *stub, const char *arguments)
     uint32_t offset;
     size_t length;
 
-    if (!parse_range(arguments, '\0', &offset, &length) || offset >= sizeof target_xml) {
+    if (!parse_range(arguments, '\0', &offset, &length) || offset > strlen(stub->target_xml)) {
         reply(stub, REFUSED);
         return;
     }
-    size_t left = strlen(target_xml + offset);
+    size_t left = strlen(stub->target_xml + offset);
     snprintf(stub->reply, sizeof stub->reply, "%c%.*s", length < left ? 'm' : 'l',
-             (int)MIN(length, left), target_xml + offset);
+             (int)MIN(length, left), stub->target_xml + offset);
 }
 
 static bool has_input(const struct stub *stub)
@@ -256,6 +263,28 @@ static void answer_packet(struct stub *stub)
     }
 }
 
+/* gdb shows our standard error, which has to say what the protocol cannot. */
+static void cpu_describe(struct stub *stub)
+{
+    const struct machine machine = guest_machine(stub->space);
+    char *xml = stub->target_xml;
+
+    stub->register_bytes = machine.gdb_name ? machine.gdb_register_bytes : NO_CPU_REGISTER_BYTES;
+    if (!machine.gdb_name) {
+        snprintf(xml, sizeof arm_xml, "<target></target>");
+        fputs("heapctl: gdb has no CPU for this guest (", stderr);
+        text_print(stderr, *machine.cpu ? machine.cpu : "unknown");
+        fputs("): memory is right, but ignore its registers and disassembly\n", stderr);
+    } else if (!strcmp(machine.gdb_name, "arm")) {
+        memcpy(xml, arm_xml, sizeof arm_xml);
+    } else {
+        snprintf(xml, sizeof arm_xml, "<target><architecture>%s</architecture></target>",
+                 machine.gdb_name);
+    }
+    if (machine.big_endian)
+        fputs("heapctl: the guest is big-endian: use 'set endian big'\n", stderr);
+}
+
 static void gdb_command(struct call *call)
 {
     answer_mute(call->answer);
@@ -265,6 +294,7 @@ static void gdb_command(struct call *call)
     if (!stub)
         return;
     stub->space = space;
+    cpu_describe(stub);
     heapd_pause(space, PAUSE_MS);
     /* "Kill" ends only this stub, and has no reply. */
     while (!stub->done && !ferror(stdout) && read_packet(stub) && stub->packet[0] != 'k') {
@@ -282,7 +312,8 @@ static const struct command commands[] = {
      .summary = "Speak GDB's remote protocol on standard input and output",
      .details = "In gdb-multiarch: target remote | heapctl guest gdb SPACE\n"
                 "The emulator is paused while gdb is at its prompt. Memory can be read and\n"
-                "patched, and registers read. There are no breakpoints or single steps.",
+                "patched, and ARM registers read. There are no breakpoints or single steps.\n"
+                "gdb is told the CPU of the space's identity, or none if it does not know that.",
      .example = "guest gdb game",
      .perform = gdb_command,
      .standalone = true},

@@ -6,15 +6,35 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* The first is also taken for a space that has no identity. */
+static const struct machine machines[] = {
+    {"arm", 8, 4, "arm", HEAPD_REGISTERS * 4, false},
+    {"mips", 8, 4, "mips:3000", 38 * 4, false},
+    {"powerpc", 8, 4, "powerpc:common", 412, false},
+    {"sh2", 4, 4, "sh2", 23 * 4, false},
+    {"m68k", 2, 4, "m68k", 18 * 4, false},
+    {"65816", 1, 3, NULL, 0, false},
+    {"6502", 1, 2, NULL, 0, false},
+    {"sm83", 1, 2, NULL, 0, false},
+    {"z80", 1, 2, NULL, 0, false},
+};
+
 struct machine guest_machine(heapd_space *space)
 {
-    struct machine machine = {.alignment = sizeof(uint64_t)};
     heapd_space_info info;
 
     if (!space || heapd_space_get_info(space, &info))
-        return machine;
-    memcpy(machine.space, info.name, sizeof machine.space);
-    machine.origin = info.heap;
+        return machines[0];
+    const heapd_identity *identity = info.identity;
+    /* Nothing is assumed of an unknown CPU's alignment, so that no scan misses a value. */
+    struct machine machine = {.cpu = identity->cpu, .alignment = 1, .pointer_size = 4};
+
+    if (!*identity->cpu && !*identity->system)
+        machine = machines[0];
+    for (size_t i = 0; i < COUNT_OF(machines); i++)
+        if (!strcasecmp(identity->cpu, machines[i].cpu))
+            machine = machines[i];
+    machine.big_endian = identity->byte_order == HEAPD_BIG_ENDIAN;
     return machine;
 }
 
@@ -46,6 +66,16 @@ heapd_mapping *guest_mappings(struct call *call, heapd_space *space, size_t *cou
     return mappings;
 }
 
+const heapd_bank_info *guest_banks(struct call *call, heapd_space *space, size_t *count)
+{
+    heapd_bank_info *banks = NULL;
+
+    *count = 0;
+    if (space && call_check(call, heapd_space_banks(space, &banks, count)))
+        call_adopt(call, banks);
+    return banks;
+}
+
 uint64_t arg_guest_size(struct call *call, const char *name, uint64_t most, uint64_t fallback)
 {
     uint64_t size = arg_size(call, name, fallback);
@@ -65,15 +95,12 @@ int arg_timeout(struct call *call, uint64_t fallback_ms)
 
 size_t guest_peek_some(heapd_space *space, uint32_t address, uint8_t *out, size_t size)
 {
-    size_t done = 0;
+    size = min_u64(size, GUEST_END - address);
+    int error = heapd_peek(space, address, out, size);
 
-    while (done < size && address + done < GUEST_END) {
-        uint32_t at = (uint32_t)(address + done);
-        size_t piece = MIN(HEAPD_PAGE_SIZE - at % HEAPD_PAGE_SIZE, size - done);
-
-        if (heapd_peek(space, at, out + done, piece) < 0)
-            break;
-        done += piece;
+    if (error == HEAPD_E_FAULT) {
+        size = min_u64(heapd_fault_address() - address, size);
+        error = heapd_peek(space, address, out, size);
     }
-    return done;
+    return error ? 0 : size;
 }

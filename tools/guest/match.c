@@ -7,6 +7,9 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 /* Baseline x86-64 cannot compare 64-bit lanes or swap bytes, so the dynamic loader picks the best
  * of several variants. ThreadSanitizer crashes in code that runs so early. */
@@ -192,12 +195,20 @@ static bool bytes_unchanged_test(const struct match *match, const uint8_t *now, 
 /* Gathers a group's flags, which are each 0 or 1, into one word. */
 INLINED uint64_t flags_pack(const union flags *flags, size_t group)
 {
-    const uint64_t *eights = &flags->u64[group * MATCH_GROUP / CHAR_BIT];
+    const uint8_t *bytes = &flags->u8[group * MATCH_GROUP];
     uint64_t word = 0;
 
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < MATCH_GROUP / CHAR_BIT; i++)
-        word |= (eights[i] * UINT64_C(0x0102040810204080)) >> 56 << i * CHAR_BIT;
+#ifdef __SSE2__
+#pragma GCC unroll 4
+    for (unsigned at = 0; at < MATCH_GROUP; at += sizeof(__m128i)) {
+        __m128i top_bits = _mm_slli_epi64(_mm_load_si128((const void *)(bytes + at)), CHAR_BIT - 1);
+
+        word |= (uint64_t)_mm_movemask_epi8(top_bits) << at;
+    }
+#else
+    for (unsigned at = 0; at < MATCH_GROUP; at += sizeof(uint64_t))
+        word |= (load_u64(bytes + at, false) * UINT64_C(0x0102040810204080)) >> 56 << at;
+#endif
     return word;
 }
 
@@ -208,7 +219,7 @@ VECTORISED static uint32_t candidates_keep(uint64_t *restrict candidates,
     uint32_t count = 0;
 
     for (size_t group = 0; group < MATCH_GROUPS; group++) {
-        uint64_t word = flags && candidates[group] ? flags_pack(flags, group) : 0;
+        uint64_t word = flags ? flags_pack(flags, group) : 0;
 
         candidates[group] &= wanted ? word : ~word;
         count += (uint32_t)__builtin_popcountll(candidates[group]);
@@ -257,12 +268,35 @@ void page_clip(struct page *page, uint64_t start, uint64_t end)
         page->candidates[group] &= bits_below(end, group) & ~bits_below(start, group);
 }
 
-size_t page_list(const struct page *page, uint16_t offsets[HEAPD_PAGE_SIZE])
+/* Going through the groups that have candidates, and not through all, mispredicts far less. */
+VECTORISED size_t page_list(const struct page *page, uint16_t offsets[HEAPD_PAGE_SIZE])
 {
+    uint64_t groups = 0;
     size_t count = 0;
 
     for (size_t group = 0; group < MATCH_GROUPS; group++)
+        groups |= (uint64_t)(page->candidates[group] != 0) << group;
+    for (; groups; groups &= groups - 1) {
+        size_t group = (size_t)__builtin_ctzll(groups);
+
         for (uint64_t word = page->candidates[group]; word; word &= word - 1)
             offsets[count++] = (uint16_t)(group * MATCH_GROUP + (size_t)__builtin_ctzll(word));
+    }
     return count;
+}
+
+bool page_bounds(const struct page *page, uint32_t *first, uint32_t *last)
+{
+    uint32_t low = 0;
+    uint32_t high = MATCH_GROUPS - 1;
+
+    while (low < MATCH_GROUPS && !page->candidates[low])
+        low++;
+    if (low == MATCH_GROUPS)
+        return false;
+    while (!page->candidates[high])
+        high--;
+    *first = low * MATCH_GROUP + (uint32_t)__builtin_ctzll(page->candidates[low]);
+    *last = high * MATCH_GROUP + log2_floor(page->candidates[high]);
+    return true;
 }

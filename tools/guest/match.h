@@ -1,6 +1,7 @@
 /* The inner loop of a scan: tests the values in one page, and keeps the candidates that pass. */
 #pragma once
 
+#include "tools/guest/chain.h"
 #include "tools/guest/value.h"
 
 enum {
@@ -32,7 +33,7 @@ struct match {
 
 /* A copy of a guest page, and of as much of the next one as its last value needs. */
 struct page {
-    uint32_t address;
+    struct place place;
     uint64_t candidates[MATCH_GROUPS]; /* a bit for each offset at which a value may start */
     _Alignas(MATCH_GROUP) uint8_t bytes[HEAPD_PAGE_SIZE + MATCH_MAX_SIZE];
 };
@@ -43,6 +44,13 @@ static inline uint32_t page_reach(uint32_t size, uint32_t alignment)
     return HEAPD_PAGE_SIZE + (uint32_t)room_under(size, alignment);
 }
 
+/* Processors do not prefetch across pages, so this lets the next page load while one is tested. */
+static inline void page_prefetch(const uint8_t *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += MATCH_GROUP)
+        __builtin_prefetch(bytes + at);
+}
+
 /* Makes a candidate of every aligned offset. */
 void page_take_all(struct page *page, uint32_t alignment);
 /* Drops the candidates below the offset `start`, and those from `end` on. */
@@ -50,5 +58,7 @@ void page_clip(struct page *page, uint64_t start, uint64_t end);
 /* Tests the candidates, and counts those that pass. Unless none does, the others are dropped. `old`
  * has the last scan's bytes. */
 uint32_t page_match(struct page *page, const struct match *match, const uint8_t *old);
+/* The offsets of the first candidate and the last. False if there is none. */
+bool page_bounds(const struct page *page, uint32_t *first, uint32_t *last);
 /* Lists the candidates in order, and returns their count. */
 size_t page_list(const struct page *page, uint16_t offsets[HEAPD_PAGE_SIZE]);

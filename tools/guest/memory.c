@@ -13,68 +13,57 @@ enum {
     DUMP_PIECE = 1 << 16,
 };
 
-/* Takes the space, and where the argument ADDR leads in it. */
-static heapd_space *space_at(struct call *call, unsigned flags, uint32_t *address)
-{
-    struct chain chain = chain_parse(call, arg_text(call, "ADDR"));
-    heapd_space *space = call_space(call, flags);
-
-    if (!space || !call_check(call, chain_follow(&chain, space)))
-        return NULL;
-    *address = chain_target(&chain);
-    return space;
-}
-
 /* The bytes last until the call ends. */
-static void *read_bytes(struct call *call, size_t size, bool force, uint32_t *address)
+static void *bytes_read(struct call *call, heapd_space *space, struct place place, size_t size,
+                        bool force)
 {
-    heapd_space *space = space_at(call, HEAPD_READ_ONLY, address);
     void *bytes = call_alloc(call, size, 1);
 
-    if (!space || !bytes ||
-        !call_check(call, (force ? heapd_peek : heapd_read)(space, *address, bytes, size)))
-        return NULL;
-    return bytes;
+    return bytes && call_check(call, place_read(space, place, bytes, size, force)) ? bytes : NULL;
+}
+
+static void bytes_answer(struct call *call, const struct chain *chain, const void *bytes,
+                         size_t size)
+{
+    place_answer(call->answer, chain_target(chain), chain->bank_name);
+    answer_bytes(call->answer, "hex", bytes, size);
 }
 
 static void read_command(struct call *call)
 {
     bool typed = arg_given(call, "--type");
-    struct value_type type = arg_value_type(call, false);
-    size_t size = arg_guest_size(call, "LENGTH", GUEST_END, type.size);
-    uint32_t address;
+    struct chain chain;
 
     if (typed == arg_given(call, "LENGTH"))
         call_misuse(call, "give either LENGTH or --type");
-    const void *bytes = read_bytes(call, size, arg_given(call, "--force"), &address);
+    heapd_space *space = chain_take(call, HEAPD_READ_ONLY, &chain);
+    struct value_type type = arg_value_type(call, chain.machine.big_endian);
+    size_t size = arg_guest_size(call, "LENGTH", GUEST_END, type.size);
+    const void *bytes =
+        bytes_read(call, space, chain_target(&chain), size, arg_given(call, "--force"));
     if (!bytes)
         return;
-    answer_address(call->answer, "address", address);
-    answer_bytes(call->answer, "hex", bytes, size);
+    bytes_answer(call, &chain, bytes, size);
     if (typed)
         answer_value(call->answer, "value", type, value_load(type, bytes));
 }
 
 static void write_command(struct call *call)
 {
-    struct value_type type = arg_value_type(call, false);
+    struct chain chain;
+    heapd_space *space = chain_take(call, 0, &chain);
+    struct value_type type = arg_value_type(call, chain.machine.big_endian);
     union value value;
     const void *bytes = &value;
     size_t size = type.size;
-    uint32_t address;
 
     if (arg_given(call, "--type"))
         value = value_to_guest(type, value_parse(call, arg_text(call, "VALUE"), type));
     else
         bytes = arg_bytes(call, "VALUE", &size);
-
-    heapd_space *space = space_at(call, 0, &address);
-    bool force = arg_given(call, "--force");
-    if (!space ||
-        !call_check(call, (force ? heapd_patch : heapd_write)(space, address, bytes, size)))
-        return;
-    answer_address(call->answer, "address", address);
-    answer_bytes(call->answer, "hex", bytes, size);
+    if (call_ok(call) && call_check(call, place_write(space, chain_target(&chain), bytes, size,
+                                                      arg_given(call, "--force"))))
+        bytes_answer(call, &chain, bytes, size);
 }
 
 static void print_line(FILE *out, uint64_t address, const uint8_t *bytes, size_t size)
@@ -93,30 +82,32 @@ static void print_line(FILE *out, uint64_t address, const uint8_t *bytes, size_t
 static void hexdump_command(struct call *call)
 {
     size_t size = arg_guest_size(call, "LENGTH", GUEST_END, HEXDUMP_LENGTH);
-    uint32_t address;
-    const uint8_t *bytes = read_bytes(call, size, true, &address);
+    struct chain chain;
+    heapd_space *space = chain_take(call, HEAPD_READ_ONLY, &chain);
+    const uint8_t *bytes = bytes_read(call, space, chain_target(&chain), size, true);
 
     if (!bytes)
         return;
     if (answer_is_json(call->answer)) {
-        answer_address(call->answer, "address", address);
-        answer_bytes(call->answer, "hex", bytes, size);
+        bytes_answer(call, &chain, bytes, size);
         return;
     }
     FILE *out = answer_prose(call->answer);
     for (size_t done = 0; done < size; done += HEXDUMP_WIDTH)
-        print_line(out, address + done, bytes + done, MIN(size - done, HEXDUMP_WIDTH));
+        print_line(out, chain_target(&chain).address + done, bytes + done,
+                   MIN(size - done, HEXDUMP_WIDTH));
 }
 
-static void dump_range(struct call *call, heapd_space *space, uint64_t address, uint64_t size,
+static void dump_range(struct call *call, heapd_space *space, struct place place, uint64_t size,
                        FILE *file)
 {
     static uint8_t bytes[DUMP_PIECE];
 
-    for (uint64_t done = 0; done < size && call_ok(call); done += DUMP_PIECE) {
+    for (uint64_t done = 0; done < size && call_ok(call);
+         done += DUMP_PIECE, place.address += DUMP_PIECE) {
         size_t piece = MIN(size - done, DUMP_PIECE);
 
-        if (call_check(call, heapd_peek(space, (uint32_t)(address + done), bytes, piece)))
+        if (call_check(call, place_read(space, place, bytes, piece, true)))
             fwrite(bytes, 1, piece, file);
     }
 }
@@ -130,7 +121,7 @@ static uint64_t dump_all(struct call *call, heapd_space *space, FILE *file)
     for (size_t i = 0; i < count; i++) {
         if (fseeko(file, mappings[i].address, SEEK_SET) < 0)
             call_refuse_errno(call, "cannot seek in %s", arg_text(call, "FILE"));
-        dump_range(call, space, mappings[i].address, mappings[i].size, file);
+        dump_range(call, space, (struct place){0, mappings[i].address}, mappings[i].size, file);
         total += mappings[i].size;
     }
     return total;
@@ -140,21 +131,21 @@ static void dump_command(struct call *call)
 {
     bool whole = !arg_given(call, "ADDR");
     uint64_t size = arg_guest_size(call, "LENGTH", GUEST_END, 0);
-    uint32_t address = 0;
+    struct chain chain = {0};
     struct atomic_file output;
 
     if (!whole && !arg_given(call, "LENGTH"))
         call_misuse(call, "LENGTH is missing");
     heapd_space *space =
-        whole ? call_space(call, HEAPD_READ_ONLY) : space_at(call, HEAPD_READ_ONLY, &address);
-    if (address + size > GUEST_END)
+        whole ? call_space(call, HEAPD_READ_ONLY) : chain_take(call, HEAPD_READ_ONLY, &chain);
+    if (chain_target(&chain).address + size > GUEST_END)
         call_refuse(call, HEAPD_E_FAULT, "the range ends above 4 GiB");
     if (!call_open_file(call, &output, arg_text(call, "FILE")))
         return;
     if (whole)
         size = dump_all(call, space, output.stream);
     else
-        dump_range(call, space, address, size, output.stream);
+        dump_range(call, space, chain_target(&chain), size, output.stream);
     if (call_close_file(call, &output, arg_text(call, "FILE")))
         answer_size(call->answer, "bytes", size);
 }
@@ -185,8 +176,9 @@ static const struct command commands[] = {
     {.name = "guest dump",
      .arguments = "SPACE FILE [ADDR] [LENGTH]",
      .summary = "Copy a range, or all memory, to a file",
-     .details = "Without a range, the file is sparse and each byte's offset is its address.\n"
-                "The guest runs on meanwhile: pause it for a copy of one frame.",
+     .details =
+         "Without a range, the file is sparse and each byte's offset is its address.\n" ADDRESS_HELP
+         "The guest runs on meanwhile: pause it for a copy of one frame.",
      .example = "guest dump game code.bin 0x100000 4K",
      .perform = dump_command},
 };

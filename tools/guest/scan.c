@@ -4,14 +4,11 @@
  * keeps are the ones that it tested. */
 #include "tools/guest/guest.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 
+#include "tools/guest/area.h"
 #include "tools/guest/question.h"
 #include "tools/guest/scan_file.h"
-#include "util/size.h"
 
 enum {
     DEFAULT_LIMIT = 20
@@ -24,9 +21,8 @@ struct scan {
     bool narrows;
     struct match match;
     struct scan_header header;
-    uint64_t start, end; /* of the addresses at which a candidate may start */
+    struct areas areas;
     struct page page, old_page;
-    FILE *old_stream;
     struct scan_file old, new;
     uint64_t count, limit;
 };
@@ -54,14 +50,11 @@ static void scan_refuse_damage(struct scan *scan)
 /* A first scan also reads the old file, so that it never replaces a file of another kind. */
 static void scan_open_old(struct scan *scan)
 {
-    scan->old_stream = fopen(scan->path, "rbe");
-    if (!scan->old_stream && errno != ENOENT) {
+    enum scan_file_status status = scan_file_open(&scan->old, scan->path);
+
+    if (status == SCAN_FILE_UNREADABLE)
         call_refuse_errno(scan->call, "cannot read %s", scan->path);
-        return;
-    }
-    enum scan_file_status status =
-        scan->old_stream ? scan_file_open(&scan->old, scan->old_stream) : SCAN_FILE_END;
-    if (status == SCAN_FILE_FOREIGN)
+    else if (status == SCAN_FILE_FOREIGN)
         call_refuse(scan->call, HEAPD_E_FORMAT,
                     "%s is not a scan's state: remove it, or name another with --state",
                     scan->path);
@@ -73,25 +66,21 @@ static void scan_open_old(struct scan *scan)
         scan_refuse_damage(scan);
 }
 
-static void *stream_close(void *stream)
+/* The same game in a space of the same name is the same search, also after a restart. Without an
+ * identity, only the very same space is. */
+static void origin_describe(struct scan *scan)
 {
-    fclose(stream);
-    return NULL;
-}
+    struct scan_header *header = &scan->header;
+    heapd_space_info info;
 
-/* The last close of a file that has been replaced frees its pages, which for a large state takes
- * longer than the scan did. A script's next command need not wait for that. */
-static void scan_close_old(struct scan *scan)
-{
-    int fd = fcntl(fileno(scan->old_stream), F_DUPFD_CLOEXEC, 0);
-    FILE *last = fd < 0 ? NULL : fdopen(fd, "r");
-    pthread_t closer;
-
-    fclose(scan->old_stream);
-    if (last && pthread_create(&closer, NULL, stream_close, last) == 0)
-        pthread_detach(closer);
-    else if (last)
-        fclose(last);
+    if (!call_check(scan->call, heapd_space_get_info(scan->space, &info)))
+        return;
+    snprintf(header->space, sizeof header->space, "%s", info.name);
+    if (*info.identity->content)
+        snprintf(header->origin, sizeof header->origin, "%u %s %s", info.uid,
+                 info.identity->emulator, info.identity->content);
+    else
+        snprintf(header->origin, sizeof header->origin, "%u %u", info.uid, info.heap);
 }
 
 /* The text of an option that defines the search. When narrowing, it is that of the first scan. */
@@ -121,15 +110,15 @@ static void scan_read_search(struct scan *scan)
     if (__builtin_popcount(match->alignment) != 1)
         call_misuse(call, "--align must be a power of two, not %u", match->alignment);
 
-    *header = (struct scan_header){
-        .origin = machine.origin, .size = match->type.size, .alignment = match->alignment};
-    snprintf(header->space, sizeof header->space, "%s", machine.space);
+    *header = (struct scan_header){.size = match->type.size, .alignment = match->alignment};
+    origin_describe(scan);
     snprintf(header->type, sizeof header->type, "%s", type);
     snprintf(header->within, sizeof header->within, "%s",
              scan_option(scan, "--in", old->within, ""));
     if (!scan->narrows)
         return;
-    if (strcmp(header->space, old->space) != 0 || header->origin != old->origin)
+    if (strcmp(header->space, old->space) != 0 ||
+        memcmp(header->origin, old->origin, sizeof old->origin) != 0)
         call_refuse(call, HEAPD_E_MISMATCH,
                     "the scan in %s is of %s space '%s': begin a new one, or name another file "
                     "with --state",
@@ -151,9 +140,11 @@ static void scan_show(struct scan *scan)
 
     for (size_t i = 0; i < count; i++) {
         const uint8_t *bytes = scan->page.bytes + offsets[i];
+        const struct place place = {scan->page.place.bank, scan->page.place.address + offsets[i]};
+        const struct area *area = areas_find(&scan->areas, place);
 
         answer_row(answer);
-        answer_address(answer, "address", scan->page.address + offsets[i]);
+        place_answer(answer, place, area ? area->name : "");
         if (scan->match.numeric)
             answer_value(answer, "value", type, value_load(type, bytes));
         else
@@ -166,11 +157,17 @@ static void scan_page(struct scan *scan)
 {
     struct page *page = &scan->page;
     const struct match *match = &scan->match;
-    const size_t reach = page_reach(match->type.size, match->alignment);
-    const size_t size = guest_peek_some(scan->space, page->address, page->bytes, reach);
+    uint32_t first;
+    uint32_t last;
 
-    if (size < reach)
-        page_clip(page, 0, room_under(size + 1, match->type.size));
+    if (!page_bounds(page, &first, &last))
+        return;
+    size_t wanted = last - first + match->type.size;
+    size_t size =
+        areas_read(&scan->areas, (struct place){page->place.bank, page->place.address + first},
+                   page->bytes + first, wanted);
+    if (size < wanted)
+        page_clip(page, 0, room_under(first + size + 1, match->type.size));
     uint32_t count = page_match(page, match, scan->old_page.bytes);
     if (!count)
         return;
@@ -186,7 +183,7 @@ static void scan_narrow(struct scan *scan)
     enum scan_file_status status;
 
     while ((status = scan_file_read(&scan->old, &scan->old_page)) == SCAN_FILE_READ) {
-        scan->page.address = scan->old_page.address;
+        scan->page.place = scan->old_page.place;
         memcpy(scan->page.candidates, scan->old_page.candidates, sizeof scan->page.candidates);
         scan_page(scan);
     }
@@ -194,90 +191,19 @@ static void scan_narrow(struct scan *scan)
         scan_refuse_damage(scan);
 }
 
-/* ---- Where a first scan looks ---- */
-
-/* Takes the option --in if it is LOW..HIGH. */
-static bool scan_read_range(struct scan *scan)
+static void scan_first(void *context, struct place start, uint64_t size)
 {
-    char *low = call_copy_unspaced(scan->call, scan->header.within);
-    char *dots = low ? strstr(low, "..") : NULL;
-
-    scan->end = GUEST_END;
-    if (!dots)
-        return false;
-    *dots = '\0';
-    if (!number_parse(low, &scan->start) || !number_parse(dots + 2, &scan->end) ||
-        scan->start > scan->end || scan->end++ >= GUEST_END)
-        call_misuse(scan->call, "--in must be a name, or 32-bit addresses LOW..HIGH, not '%s'",
-                    scan->header.within);
-    return true;
-}
-
-/* Copies the mappings that the scan covers, cut to the pages of its range. Returns their count. */
-static size_t scan_choose_mappings(struct scan *scan, heapd_mapping *mappings, size_t count)
-{
-    const char *within = scan->header.within;
-    const bool by_label = !scan_read_range(scan) && *within;
-    const bool any_permissions = *within || arg_given(scan->call, "--all");
-    size_t chosen = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        heapd_mapping mapping = mappings[i];
-        uint64_t start = max_u64(mapping.address, scan->start / HEAPD_PAGE_SIZE * HEAPD_PAGE_SIZE);
-
-        if ((by_label && strcasecmp(mapping.label, within) != 0) ||
-            !(any_permissions || mapping.permissions & HEAPD_PERM_WRITE))
-            continue;
-        mapping.size = room_under(min_u64(mapping.address + mapping.size, scan->end), start);
-        mapping.offset += start - mapping.address;
-        mapping.address = (uint32_t)start;
-        if (mapping.size)
-            mappings[chosen++] = mapping;
-    }
-    if (!chosen && *within)
-        call_refuse(scan->call, HEAPD_E_NOT_FOUND, "the space has no memory in '%s'", within);
-    return chosen;
-}
-
-/* For each page of the heap, the mapping through which it is scanned. Of several aliases that is
- * the largest, which on a console is the memory itself rather than a mirror, or else the lowest. */
-static const heapd_mapping **aliases_choose(struct call *call, const heapd_mapping *mappings,
-                                            size_t count)
-{
-    uint64_t end = 0;
-
-    for (size_t i = 0; i < count; i++)
-        end = max_u64(end, mappings[i].offset + mappings[i].size);
-    const heapd_mapping **chosen = call_alloc(call, end / HEAPD_PAGE_SIZE + 1, sizeof *chosen);
-    for (const heapd_mapping *mapping = mappings; chosen && mapping < mappings + count; mapping++) {
-        for (uint64_t at = 0; at < mapping->size; at += HEAPD_PAGE_SIZE) {
-            const heapd_mapping **choice = &chosen[(mapping->offset + at) / HEAPD_PAGE_SIZE];
-
-            if (!*choice || (*choice)->size < mapping->size)
-                *choice = mapping;
-        }
-    }
-    return chosen;
-}
-
-static void scan_first(struct scan *scan)
-{
+    struct scan *scan = context;
     struct page *page = &scan->page;
-    size_t count;
-    heapd_mapping *mappings = guest_mappings(scan->call, scan->space, &count);
+    const uint64_t end = start.address + size;
 
-    count = scan_choose_mappings(scan, mappings, count);
-    const heapd_mapping **chosen = aliases_choose(scan->call, mappings, count);
-    for (const heapd_mapping *mapping = mappings; chosen && mapping < mappings + count; mapping++) {
-        for (uint64_t at = 0; at < mapping->size; at += HEAPD_PAGE_SIZE) {
-            if (chosen[(mapping->offset + at) / HEAPD_PAGE_SIZE] != mapping)
-                continue;
-            page->address = (uint32_t)(mapping->address + at);
-            memcpy(page->candidates, scan->new.all, sizeof page->candidates);
-            if (page->address < scan->start || scan->end - page->address < HEAPD_PAGE_SIZE)
-                page_clip(page, room_under(scan->start, page->address), scan->end - page->address);
-            scan_page(scan);
-        }
+    for (uint64_t at = start.address - start.address % HEAPD_PAGE_SIZE; at < end;
+         at += HEAPD_PAGE_SIZE) {
+        page->place = (struct place){start.bank, (uint32_t)at};
+        memcpy(page->candidates, scan->new.all, sizeof page->candidates);
+        if (at < start.address || end - at < HEAPD_PAGE_SIZE)
+            page_clip(page, room_under(start.address, at), end - at);
+        scan_page(scan);
     }
 }
 
@@ -287,11 +213,16 @@ static void scan_perform(struct scan *scan)
     struct atomic_file output;
     heapd_space_info info;
 
+    scan->areas = areas_take(call, scan->space);
     if (!call_open_file(call, &output, scan->path))
         return;
     scan_file_begin(&scan->new, output.stream, &scan->header);
     answer_table(call->answer, "matches");
-    (scan->narrows ? scan_narrow : scan_first)(scan);
+    if (scan->narrows)
+        scan_narrow(scan);
+    else
+        areas_visit(call, &scan->areas, scan->header.within, arg_given(call, "--all"), scan_first,
+                    scan);
     answer_table_end(call->answer);
     scan_file_end(&scan->new);
     /* If the space has ended meanwhile, its pages only seemed to be freed. */
@@ -315,8 +246,7 @@ static void scan_command(struct call *call)
     if (call_ok(call))
         scan_read_search(&scan);
     scan_perform(&scan);
-    if (scan.old_stream)
-        scan_close_old(&scan);
+    scan_file_close(&scan.old);
 }
 
 static const struct command commands[] = {
@@ -327,7 +257,8 @@ static const struct command commands[] = {
      .details =
          "To begin, WHAT is a value, a range LOW..HIGH that may lack an end, '>N', '>=N',\n"
          "'<N', '<=N' or 'any'. To narrow, it is 'changed', 'unchanged', 'more' or 'less'\n"
-         "than at the last scan. The guest runs on, and an alias is reported once.\n" TYPE_HELP
+         "than at the last scan. The guest runs on, and an alias is reported once.\n"
+         "Writable memory is searched, in banks that are not mapped too.\n" TYPE_HELP
          "\nIt may also be text, utf16, or bytes such as 'de ?? b? ef'. It is u32 by default.\n\n"
          "  --narrow       look for a value or a range among the last scan's candidates\n"
          "  --by N         changed, more or less by exactly N; changed also takes +N, -N\n"

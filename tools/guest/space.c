@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "tools/cli/text.h"
+#include "tools/commands/overview.h"
+#include "tools/guest/chain.h"
 #include "tools/loader/space.h"
 #include "util/size.h"
 
@@ -112,6 +114,7 @@ static void info_command(struct call *call)
     answer_text(answer, "name", info.name);
     answer_text(answer, "heap", info.heap_name);
     answer_text(answer, "profile", heapd_profile_name(info.profile));
+    identity_answer(answer, info.identity, true);
     if (info.owner)
         answer_number(answer, "owner_pid", info.owner_pid);
     answer_size(answer, "limit", info.limit);
@@ -125,7 +128,10 @@ static void info_command(struct call *call)
     answer_number(answer, "exec_generation", info.exec_generation);
     answer_number(answer, "frame", info.frame);
     answer_bool(answer, "paused", info.paused);
+    answer_bool(answer, "idle", info.idle);
     answer_number(answer, "restores", info.restores);
+    answer_number(answer, "loads", info.loads);
+    answer_number(answer, "resets", info.resets);
 }
 
 static void print_mapping(FILE *out, const heapd_mapping *mapping)
@@ -166,6 +172,24 @@ static void maps_command(struct call *call)
     }
 }
 
+static void banks_command(struct call *call)
+{
+    size_t count;
+    const heapd_bank_info *banks = guest_banks(call, call_space(call, HEAPD_READ_ONLY), &count);
+
+    if (!call_ok(call))
+        return;
+    answer_table(call->answer, "banks");
+    for (size_t i = 0; i < count; i++) {
+        answer_row(call->answer);
+        answer_text(call->answer, "name", banks[i].name);
+        answer_size(call->answer, "size", banks[i].size);
+        answer_bool(call->answer, "mirrored", banks[i].flags & HEAPD_BANK_MIRRORED);
+        answer_bool(call->answer, "constant", banks[i].flags & HEAPD_BANK_CONSTANT);
+    }
+    answer_table_end(call->answer);
+}
+
 static void control_command(struct call *call)
 {
     uint32_t operation = arg_u32(call, "OP", 0);
@@ -184,13 +208,39 @@ static void control_command(struct call *call)
     answer_bool(call->answer, "unsupported", reply.unsupported);
 }
 
+/* The lowest address at which the guest sees a place. */
+static uint32_t address_of(struct call *call, heapd_space *space, struct place place)
+{
+    size_t bank_count;
+    size_t count;
+
+    if (!place.bank)
+        return place.address;
+    const heapd_bank_info *banks = guest_banks(call, space, &bank_count);
+    const heapd_mapping *mappings = guest_mappings(call, space, &count);
+    for (const heapd_bank_info *bank = banks; bank < banks + bank_count; bank++) {
+        for (size_t i = 0; bank->handle == place.bank && place.address < bank->size && i < count;
+             i++) {
+            uint64_t into = bank->offset + place.address - mappings[i].offset;
+
+            if (into < mappings[i].size)
+                return (uint32_t)(mappings[i].address + into);
+        }
+    }
+    call_refuse(call, HEAPD_E_FAULT, "%s is not mapped at any address", arg_text(call, "ADDR"));
+    return 0;
+}
+
 static void query_command(struct call *call)
 {
-    uint32_t address = arg_u32(call, "ADDR", 0);
     heapd_space *space = guest_space(call);
+    struct chain chain = chain_parse(call, space, arg_text(call, "ADDR"));
     heapd_region region;
 
-    if (!space || !call_check(call, heapd_query_memory(space, address, &region)))
+    if (!call_ok(call) || !call_check(call, chain_follow(&chain, space)))
+        return;
+    uint32_t address = address_of(call, space, chain_target(&chain));
+    if (!call_ok(call) || !call_check(call, heapd_query_memory(space, address, &region)))
         return;
     answer_address(call->answer, "result", region.result);
     answer_address(call->answer, "base", region.base);
@@ -224,7 +274,9 @@ static const struct command commands[] = {
      .perform = destroy_command},
     {.name = "guest info",
      .arguments = "SPACE",
-     .summary = "Show a space's owner, budget and counters",
+     .summary = "Show a space's identity, owner, budget and counters",
+     .details = "It is idle if its owner lives but reaches no frame point, as in an emulator's\n"
+                "own pause. Loads and resets are those that the emulator made by itself.",
      .example = "guest info demo",
      .perform = info_command},
     {.name = "guest maps",
@@ -233,6 +285,12 @@ static const struct command commands[] = {
      .details = "The third column is the offset in the heap, which aliases have in common.",
      .example = "guest maps demo",
      .perform = maps_command},
+    {.name = "guest banks",
+     .arguments = "SPACE",
+     .summary = "List the banks of memory, mapped or not",
+     .details = "Other commands reach a bank's bytes as BANK:OFFSET.",
+     .example = "guest banks game",
+     .perform = banks_command},
     {.name = "guest control",
      .arguments = "SPACE OP ADDR SOURCE SIZE PERM",
      .summary = "Call ControlMemory as the guest would",
@@ -244,6 +302,7 @@ static const struct command commands[] = {
     {.name = "guest query",
      .arguments = "SPACE ADDR",
      .summary = "Call QueryMemory as the guest would",
+     .details = "ADDR is as for 'guest read'.",
      .example = "guest query demo 0x08000000",
      .perform = query_command},
 };
