@@ -194,7 +194,8 @@ class Snapshots(DaemonCase):
         snapshot = self.ask("snapshot", "h")
         blocks, buckets = snapshot["blocks"], snapshot["buckets"]
 
-        self.assertEqual(list(snapshot), """schema reserved committed resident metadata_size
+        self.assertEqual(list(snapshot), """schema heap instance time_us
+            reserved committed resident metadata_size
             alignment header_size guard_size min_block live_blocks live_bytes requested_bytes
             total_allocs total_frees block_count buckets blocks""".split())
         self.assertEqual([list(one) for one in buckets], [["size", "length", "cap", "active"]] * 51)
