@@ -9,6 +9,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 find_package(Boost REQUIRED)
 find_package(iceoryx_binding_c REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(PROGRAMS REQUIRED IMPORTED_TARGET sqlite3 lua5.4 libzstd)
 find_program(ROUDI_PATH iox-roudi REQUIRED)
 # Loaded at run time and never linked, or it would replace malloc for everyone.
 find_library(MIMALLOC_PATH mimalloc REQUIRED)
@@ -19,5 +20,5 @@ add_executable(bench EXCLUDE_FROM_ALL ${sources} ../support/fixture.c ../support
 target_compile_definitions(bench PRIVATE MIMALLOC_PATH="${MIMALLOC_PATH}" ROUDI_PATH="${ROUDI_PATH}"
                            BOOST_DISABLE_ASSERTS)
 target_link_libraries(bench PRIVATE heapd_shared test_support Boost::headers PkgConfig::JANSSON
-                      iceoryx_binding_c::iceoryx_binding_c Threads::Threads m)
+                      PkgConfig::PROGRAMS iceoryx_binding_c::iceoryx_binding_c Threads::Threads m)
 add_dependencies(bench heapd heapctl test_manager)
