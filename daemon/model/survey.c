@@ -138,8 +138,12 @@ static void survey_copy_record(struct survey *survey, block_id id)
     if (survey->only_validates || block->state == BLOCK_SPARE)
         return;
     survey->entries += block->state == BLOCK_RUN && !block_is_span(block) ? piece_slots(block) : 1;
-    if (block->flags & BLOCK_FREED)
-        block->previous = holds_first_holder(block);
+    if (block->flags & BLOCK_FREED) {
+        owner_id holder = holds_first_holder(block);
+
+        /* In a sliced copy, the holder may be newer than the list of payers. */
+        block->previous = holder < survey->payer_count ? holder : 0;
+    }
     if (block->first_hold)
         block->first_hold = holds_count(block);
     if (block->state != BLOCK_RUN)
@@ -240,6 +244,7 @@ static void survey_start_copying(struct survey *survey, struct hosted_heap *host
     survey->words = (uint64_t *)(survey->memory + layout.words);
     survey->heap.host.owners = (struct heap_owner *)(survey->memory + layout.owners);
     survey->payers = (struct payer *)(survey->memory + layout.payers);
+    survey->payer_count = (layout.copied - layout.payers) / sizeof(struct payer);
     survey->copied = (bool *)(survey->memory + layout.copied);
     survey_copy_owners(survey, hosted);
 

@@ -41,6 +41,7 @@ struct survey {
     uint32_t next_group, word_count;
     uint64_t entries;
     struct payer *payers; /* by owner_id */
+    size_t payer_count;
     uint64_t *words;
     uint64_t leased_allocs, span_splits;
     unsigned char *memory;
