@@ -117,8 +117,8 @@ enum {
     HEAPD_READ_ONLY = 1 << 2,  /* the kernel enforces it */
     HEAPD_TEMPORARY = 1 << 3,  /* a new heap ends with its last client, whatever it holds */
     HEAPD_PERSISTENT = 1 << 4, /* a new heap lasts until heapd_destroy */
-    HEAPD_DEBUG = 1 << 5,      /* a new heap has magic, allocation ids and guard bytes */
-    HEAPD_COMMON = 1 << 6,     /* a new heap owns its blocks: see docs/structures.md */
+    HEAPD_DEBUG = 1 << 5,  /* a new heap has guards, allocation ids and sites; or $HEAPD_DEBUG */
+    HEAPD_COMMON = 1 << 6, /* a new heap owns its blocks: see docs/structures.md */
 };
 
 typedef struct heapd_heap_options {
@@ -396,6 +396,20 @@ enum {
 
 int heapd_sweep_with(heapd_heap *heap, uint64_t age_ms, unsigned flags, uint64_t *blocks,
                      uint64_t *bytes);
+
+/* A place in a program that has allocated in a debug heap. */
+typedef struct heapd_site {
+    char file[256];       /* the program or library; only the end of a very long path */
+    uint64_t modified_ns; /* the file's time, when it ran */
+    uint64_t address;     /* of the call, as addr2line takes it */
+} heapd_site;
+
+/* Sites are numbered from 1: the first, which is empty, stands for all that are unknown. The caller
+ * frees `*sites` with free(). */
+int heapd_list_sites(heapd_heap *heap, heapd_site **sites, size_t *count);
+/* The number of the site that allocated, or last reallocated, a live block of a snapshot; or 0. Any
+ * writer can change it, so check it against the count. */
+uint32_t heapd_site_of(heapd_heap *heap, const heapd_snapshot_block *block);
 
 typedef struct heapd_name_info {
     char name[HEAPD_NAME_SIZE];

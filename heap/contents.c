@@ -1,5 +1,6 @@
 /* What the allocator does to the contents: debug stamps, zeroing, and giving pages back. */
 #include "heap/block.h"
+#include "heap/debug_header.h"
 
 #include "heap/inspect.h"
 
@@ -13,15 +14,6 @@ enum {
 #define DEBUG_MAGIC UINT64_C(0x4b42447061656821)
 #define DEBUG_GUARD UINT64_C(0xfdfdfdfdfdfdfdfd)
 
-/* It fills the header, so that a short underrun lands on it. */
-struct debug_header {
-    uint64_t magic;
-    uint64_t alloc_id;
-    uint64_t guard[2];
-};
-
-static_assert(sizeof(struct debug_header) == HEAP_DEBUG_HEADER, "the stamp fills the header");
-
 /* A debug heap's generations count up from its seed. */
 uint32_t block_alloc_id(const struct heap *heap, const struct block *block)
 {
@@ -31,7 +23,7 @@ uint32_t block_alloc_id(const struct heap *heap, const struct block *block)
 static struct debug_header debug_header_of(const struct heap *heap, const struct block *block)
 {
     return (struct debug_header){
-        DEBUG_MAGIC, block_alloc_id(heap, block), {DEBUG_GUARD, DEBUG_GUARD}};
+        DEBUG_MAGIC, block_alloc_id(heap, block), 0, {DEBUG_GUARD, DEBUG_GUARD}};
 }
 
 void contents_stamp(struct heap *heap, const struct block *block)
@@ -54,7 +46,11 @@ bool heap_guards_intact(const struct heap *heap, const struct block *block)
 
     struct debug_header header = debug_header_of(heap, block);
     const unsigned char *start = heap->host.contents + block_offset(block);
-    return memcmp(start, &header, sizeof(header)) == 0 &&
+    struct debug_header found;
+
+    memcpy(&found, start, sizeof(found));
+    header.site = site_encode((uint16_t)found.site);
+    return memcmp(&found, &header, sizeof(header)) == 0 &&
            memcmp(start + sizeof(header) + block->requested, header.guard, HEAP_GUARD) == 0;
 }
 

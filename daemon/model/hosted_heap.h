@@ -18,6 +18,8 @@ struct hosted_heap {
     struct account unowned_guests; /* guest pages that users pay for, and no attachment */
     LIST_HEAD(, attachment) attachments, closed_attachments;
     LIST_HEAD(, name) names;
+    LIST_HEAD(, site) sites;
+    uint32_t site_count;
     LIST_HEAD(, space) spaces;
     LIST_HEAD(, survey) surveys; /* that are copying it */
     LIST_HEAD(, queue) queues;

@@ -32,6 +32,7 @@ static const struct kind {
                           TABLE_ATTACHMENTS, 0, 0},
     [USER_SPACES] = {"spaces", LIMIT(spaces), TABLE_SPACES, 1, 1},
     [USER_NAMES] = {"names", LIMIT(names), TABLE_NAMES, 0, 0},
+    [USER_SITES] = {"sites in debug heaps", 0, TABLE_SITES, 0, 0},
     [USER_HOLDS] = {"holds", LIMIT(holds), TABLE_HOLDS, 0, 0},
     [USER_WATCHES] = {"watches", LIMIT(connections), NO_TABLE, 0, 1},
     [USER_LEASES] = {"leases", LIMIT(connections), NO_TABLE, 0, 1},

@@ -9,6 +9,7 @@
 #include "daemon/model/lease/recall.h"
 #include "daemon/model/name.h"
 #include "daemon/model/queue/upkeep.h"
+#include "daemon/model/site.h"
 #include "daemon/model/space/space.h"
 #include "daemon/model/survey.h"
 #include "util/size.h"
@@ -143,6 +144,7 @@ static void hosted_heap_bill_keeper(struct hosted_heap *hosted)
     struct attachment *attachment;
     struct space *space;
     struct name *name;
+    struct site *site;
 
     LIST_FOREACH (attachment, &hosted->attachments, of_heap)
         if (keeper != hosted->payer)
@@ -156,6 +158,8 @@ static void hosted_heap_bill_keeper(struct hosted_heap *hosted)
     LIST_FOREACH (name, &hosted->names, link)
         user_add(keeper, USER_NAMES, &name->charges.record, COST_RECORD);
     queues_bill(hosted, keeper);
+    LIST_FOREACH (site, &hosted->sites, link)
+        user_add(keeper, USER_SITES, &site->charges, COST_RECORD);
     LIST_FOREACH (space, &hosted->spaces, of_heap) {
         if (!space_owner(space))
             space->user = keeper;
@@ -170,6 +174,8 @@ static bool hosted_heap_remove_any(struct hosted_heap *hosted)
         space_remove(LIST_FIRST(&hosted->spaces));
     else if (!LIST_EMPTY(&hosted->names))
         name_remove(LIST_FIRST(&hosted->names));
+    else if (!LIST_EMPTY(&hosted->sites))
+        site_remove(LIST_FIRST(&hosted->sites));
     else
         return false;
     return true;

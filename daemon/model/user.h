@@ -26,6 +26,7 @@ enum possession {
     USER_ATTACHMENTS,
     USER_SPACES,
     USER_NAMES,
+    USER_SITES,
     USER_HOLDS,
     USER_WATCHES,
     USER_LEASES,

@@ -48,6 +48,7 @@ struct request {
         Heapd__Orders orders;
         Heapd__Queues queues;
         Heapd__Region region;
+        Heapd__Sites sites;
         Heapd__Snapshot snapshot;
         Heapd__SpaceInfo space;
         Heapd__Spaces spaces;

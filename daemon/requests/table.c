@@ -27,6 +27,8 @@ static const struct request_type request_types[] = {
     [ON(SWEEP)] = {handle_sweep, WRITES_HEAP, CHANGES, GIVES(SWEPT, swept)},
     [ON(SNAPSHOT)] = {handle_snapshot, READS_HEAP, LOOKS, GIVES(SNAPSHOT, snapshot)},
     [ON(SNAPSHOT_PAGE)] = {handle_snapshot_page, ON_NOTHING, LOOKS, GIVES(DATA, data)},
+    [ON(ADD_SITE)] = {handle_add_site, WRITES_HEAP, CHANGES, GIVES(SITES, sites)},
+    [ON(LIST_SITES)] = {handle_list_sites, READS_HEAP, LOOKS, GIVES(SITES, sites)},
     [ON(VALIDATE)] = {handle_validate, READS_HEAP, LOOKS, EMPTY},
 
     [ON(ALLOCATE)] = {handle_allocate, WRITES_HEAP, CHANGES, GIVES(BLOCK, block)},

@@ -56,6 +56,8 @@ request_fn handle_open_queue, handle_remove_queue, handle_list_queues, handle_se
     handle_close_sender, handle_abandon_queue;
 /* listing.c */
 request_fn handle_list;
+/* sites.c */
+request_fn handle_add_site, handle_list_sites;
 /* snapshots.c */
 request_fn handle_snapshot, handle_snapshot_page, handle_validate;
 /* spaces.c */

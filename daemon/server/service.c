@@ -9,6 +9,7 @@
 #include "daemon/model/lease/large_runs.h"
 #include "daemon/model/name.h"
 #include "daemon/model/queue/upkeep.h"
+#include "daemon/model/site.h"
 #include "daemon/model/space/space.h"
 #include "daemon/model/teardown.h"
 #include "daemon/requests/request.h"
@@ -56,7 +57,8 @@ static bool model_restore(void)
     state_salvage();
     return clients_restore() && connections_restore() && table_open(&hosted_heaps) &&
            attachments_restore() && hosted_heaps_restore() && spaces_restore() &&
-           leases_restore() && holds_restore() && names_restore() && queues_restore();
+           leases_restore() && holds_restore() && names_restore() && queues_restore() &&
+           sites_restore();
 }
 
 bool service_init(const struct config *config)

@@ -28,6 +28,7 @@ enum table_number {
     TABLE_QUEUES,
     TABLE_SENDERS,
     TABLE_SUBSCRIBERS,
+    TABLE_SITES,
     TABLE_NUMBERS = 16,
 };
 
@@ -127,6 +128,15 @@ struct kept_name {
     char text[NAME_SIZE];
 };
 
+struct kept_site {
+    uint32_t serial;
+    uint32_t heap;
+    uint32_t uid; /* who pays for the row */
+    uint32_t number;
+    uint64_t modified_ns, address;
+    char file[224];
+};
+
 struct kept_space {
     uint32_t serial;
     uint32_t heap;
@@ -173,6 +183,7 @@ static const struct table_shape {
     [TABLE_RUNS] = {sizeof(struct kept_run), 1 << 22},
     [TABLE_HOLDS] = {sizeof(struct kept_hold), 1 << 22},
     [TABLE_NAMES] = {sizeof(struct kept_name), 1 << 20},
+    [TABLE_SITES] = {sizeof(struct kept_site), 1 << 15},
     [TABLE_SPACES] = {sizeof(struct kept_space), 1 << 15},
     [TABLE_QUEUES] = {sizeof(struct kept_queue), 1 << 14},
     [TABLE_SENDERS] = {sizeof(struct kept_sender), 1 << 16},
@@ -214,6 +225,8 @@ PIN(kept_run, 28, AT(attachment, 4) AT(number, 8) AT(first_word, 12) AT(slot_siz
     AT(active, 24))
 PIN(kept_hold, 24, AT(attachment, 4) AT(block, 8) AT(offers, 12) AT(count, 16))
 PIN(kept_name, 80, AT(heap, 4) AT(uid, 8) AT(block, 12) AT(text, 16))
+PIN(kept_site, 256, AT(heap, 4) AT(uid, 8) AT(number, 12) AT(modified_ns, 16) AT(address, 24)
+    AT(file, 32))
 PIN(kept_space, 12, AT(heap, 4) AT(owner, 8))
 PIN(kept_queue, 112, AT(heap, 4) AT(uid, 8) AT(capacity, 12) AT(when_full, 16) AT(sending_size, 20)
     AT(sending_ref, 24) AT(sending_is_read_only, 32) AT(dropped, 40) AT(name, 48))

@@ -10,6 +10,7 @@ static const struct dependence {
 } dependences[] = {
     {TABLE_ATTACHMENTS, TABLE_HEAPS, offsetof(struct kept_attachment, heap)},
     {TABLE_NAMES, TABLE_HEAPS, offsetof(struct kept_name, heap)},
+    {TABLE_SITES, TABLE_HEAPS, offsetof(struct kept_site, heap)},
     {TABLE_SPACES, TABLE_HEAPS, offsetof(struct kept_space, heap)},
     {TABLE_QUEUES, TABLE_HEAPS, offsetof(struct kept_queue, heap)},
     {TABLE_SENDERS, TABLE_QUEUES, offsetof(struct kept_sender, queue)},
