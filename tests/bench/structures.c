@@ -9,7 +9,7 @@ typedef double map_work_fn(enum map_home home, const char *name, bool shuffled);
 
 static double time_in_child(map_work_fn *work, enum map_home home, const char *name, bool shuffled)
 {
-    double *shared = measure_shared(sizeof(*shared));
+    double *shared = process_shared_memory(sizeof(*shared));
     pid_t child = process_fork();
 
     if (child == 0) {
