@@ -22,7 +22,9 @@ struct mapping {
     struct mapping *next;
 };
 
-static _Atomic(struct mapping *) mappings;
+/* The first entry is static, so that a plug-in with one heap leaks nothing when it is unloaded. */
+static struct mapping first_mapping;
+static _Atomic(struct mapping *) mappings = &first_mapping;
 
 static struct mapping *mapping_claim(heapd_heap *heap)
 {
