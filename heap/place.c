@@ -31,7 +31,7 @@ bool heap_prepare_places(struct heap *heap, uint64_t end)
     return bins_commit(heap, end + heap->min_block) || bins_commit(heap, end);
 }
 
-void heap_place(struct heap *heap, const struct heap_place *place, owner_id owner)
+struct block *heap_place(struct heap *heap, const struct heap_place *place, owner_id owner)
 {
     struct heap_totals *totals = &heap->header->totals;
     uint32_t generation = ref_generation(place->ref);
@@ -47,4 +47,5 @@ void heap_place(struct heap *heap, const struct heap_place *place, owner_id owne
     index_insert(heap, block);
     JOURNAL_SET(&heap->host.storage, totals->allocs, totals->allocs + 1);
     contents_stamp(heap, block);
+    return block;
 }

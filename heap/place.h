@@ -19,4 +19,4 @@ const char *heap_place_fault(const struct heap *heap, const struct heap_place *p
 /* Commits the heap for blocks that end by `end`. False if it cannot grow that far. */
 bool heap_prepare_places(struct heap *heap, uint64_t end);
 /* For a block that has no fault, in a heap that is prepared for it. */
-void heap_place(struct heap *heap, const struct heap_place *place, owner_id owner);
+struct block *heap_place(struct heap *heap, const struct heap_place *place, owner_id owner);

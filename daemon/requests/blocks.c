@@ -154,6 +154,7 @@ bool handle_locate(struct request *request)
 bool handle_protect(struct request *request)
 {
     const Heapd__Protect *protect = request->message.protect;
+    struct hosted_heap *hosted = request->attachment->hosted;
 
     if ((protect->permissions | PERMISSION_WRITE) != (PERMISSION_READ | PERMISSION_WRITE))
         return refuse(HEAPD__ERROR__INVALID,
@@ -161,13 +162,14 @@ bool handle_protect(struct request *request)
                       protect->permissions);
 
     struct block *block = target_find(request->attachment, TARGET_OF(protect));
-    if (block)
-        heap_set_flags(&request->attachment->hosted->heap, block,
-                       protect->permissions & PERMISSION_WRITE
-                           ? block->flags & ~(unsigned)BLOCK_READ_ONLY
-                           : block->flags | BLOCK_READ_ONLY);
-    if (block && block->flags & BLOCK_READ_ONLY)
-        block_mark_guarded(request->attachment->hosted, block);
+    if (!block)
+        return false;
+    if (protect->permissions & PERMISSION_WRITE) {
+        heap_set_flags(&hosted->heap, block, block->flags & ~(unsigned)BLOCK_READ_ONLY);
+    } else {
+        heap_set_flags(&hosted->heap, block, block->flags | BLOCK_READ_ONLY);
+        block_mark_guarded(hosted, block);
+    }
     return answer_block(request, block);
 }
 

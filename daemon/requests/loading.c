@@ -48,10 +48,11 @@ bool handle_load_blocks(struct request *request)
         return refuse_heap_status(hosted, HEAP_FULL, bytes);
     for (size_t i = 0; i < load->n_blocks; i++) {
         struct heap_place place = place_of(load->blocks[i]);
+        const struct block *block =
+            heap_place(&hosted->heap, &place, attachment_id(request->attachment));
 
-        heap_place(&hosted->heap, &place, attachment_id(request->attachment));
-        if (place.flags & BLOCK_READ_ONLY)
-            block_mark_guarded(hosted, heap_covering(&hosted->heap, ref_offset(place.ref)));
+        if (block->flags & BLOCK_READ_ONLY)
+            block_mark_guarded(hosted, block);
     }
     return true;
 }

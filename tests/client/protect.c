@@ -206,3 +206,23 @@ TEST(a_large_write_is_whole_or_refused_while_the_protection_changes)
     }
     pthread_join(thread, NULL);
 }
+
+TEST(a_common_heap_refuses_to_reallocate_a_protected_or_published_block_also_once_loaded)
+{
+    heapd_heap *common = must_open(client, "common", HEAPD_COMMON);
+    heapd_heap *heaps[] = {common, peer_open("common", 0).heap, NULL};
+    heapd_ref published = heapd_publish(common, "name", must_malloc(common, 8));
+    char *path = text_format("%s/saved", server->folder);
+    heapd_ref ref;
+
+    protected_new(common, 8, &ref);
+    OK(heapd_save_heap(common, path));
+    OK(heapd_load_heap(client, "loaded", path, NULL, &heaps[2]));
+    free(path);
+    for (size_t i = 0; i < COUNT_OF(heaps); i++) {
+        assert_refused(heapd_realloc(heaps[i], heapd_resolve(heaps[i], ref), 100),
+                       HEAPD_E_READ_ONLY);
+        assert_refused(heapd_realloc(heaps[i], heapd_resolve(heaps[i], published), 100),
+                       HEAPD_E_PUBLISHED);
+    }
+}
