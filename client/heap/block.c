@@ -3,6 +3,7 @@
 
 #include "client/heap/mapping.h"
 #include "client/heap/protection.h"
+#include "client/heap/site.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -97,8 +98,13 @@ void *block_allocate(heapd_heap *heap, size_t size, size_t alignment, bool zero)
 
 int heapd_ref_alloc(heapd_heap *heap, size_t size, size_t alignment, bool zero, heapd_block *block)
 {
-    return block ? allocate(heap, size, alignment, zero, true, block)
-                 : fail_missing("the place for the block");
+    if (!block)
+        return fail_missing("the place for the block");
+
+    int error = allocate(heap, size, alignment, zero, true, block);
+    if (!error)
+        site_note(heap, heap->payloads + block->offset, CALLER);
+    return error;
 }
 
 /* For a block that is larger than the daemon will copy. The hold keeps it there meanwhile. */
@@ -127,7 +133,11 @@ int heapd_ref_realloc(heapd_heap *heap, heapd_ref ref, size_t size, heapd_block 
         return fail_missing("the place for the block");
 
     int error = block_call(heap, REQUEST(REALLOCATE), &request, block);
-    return error == HEAPD_E_LIMIT ? ref_move(heap, ref, size, block) : error;
+    if (error == HEAPD_E_LIMIT)
+        error = ref_move(heap, ref, size, block);
+    if (!error && size)
+        site_note(heap, heap->payloads + block->offset, CALLER);
+    return error;
 }
 
 int heapd_ref_query(heapd_heap *heap, heapd_ref ref, heapd_block *block)

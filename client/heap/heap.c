@@ -4,6 +4,7 @@
 #include "client/core/argument.h"
 #include "client/heap/cache.h"
 #include "client/heap/mapping.h"
+#include "client/heap/site.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +51,7 @@ static void heap_free(struct handle *listed)
     mapping_free(heap->mapping);
     mapping_free(heap->read_only_mapping);
     free(heap->protections.entries);
+    sites_forget(heap);
     client_close_descriptor(heap->client, &heap->descriptor);
     key_free(heap->key);
     free(heap);
@@ -173,6 +175,10 @@ int heap_open(heapd_client *client, const char *name, unsigned flags,
 int heapd_open(heapd_client *client, const char *name, unsigned flags,
                const heapd_heap_options *options, heapd_heap **heap)
 {
+    const char *debug = secure_getenv("HEAPD_DEBUG");
+
+    if (debug && *debug && strcmp(debug, "0") != 0)
+        flags |= HEAPD_DEBUG;
     return heap_open(client, name, flags, options, false, heap);
 }
 

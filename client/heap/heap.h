@@ -37,6 +37,7 @@ struct heapd_heap {
     struct mapping *read_only_mapping;
     _Atomic(unsigned char *) read_only_payloads;
     struct protections protections;
+    _Atomic(struct known_site *) sites; /* of a debug heap; the list only grows */
 };
 
 /* For a request that is built before its heap is checked. */

@@ -1,6 +1,8 @@
 /* Allocating. Each call tries the lease, and falls back on a request. */
 #include "client/heap/malloc.h"
 
+#include "client/heap/site.h"
+
 #include "client/heap/shelf.h"
 
 #include <string.h>
@@ -68,8 +70,8 @@ static void *allocate_by_request(heapd_heap *heap, const struct large_order *ord
     return block;
 }
 
-__attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t size,
-                                                     size_t alignment, bool is_growing)
+__attribute__((noinline)) static void *
+malloc_slowly(heapd_heap *heap, size_t size, size_t alignment, bool is_growing, const void *caller)
 {
     struct large_order order = {.size = size, .alignment = alignment, .is_growing = is_growing};
 
@@ -82,7 +84,7 @@ __attribute__((noinline)) static void *malloc_slowly(heapd_heap *heap, size_t si
         return fail_allocation();
 
     void *block = cache ? cache_allocate(cache, &order) : NULL;
-    return block ? block : allocate_by_request(heap, &order);
+    return block ? block : site_note(heap, allocate_by_request(heap, &order), caller);
 }
 
 void *heapd_malloc(heapd_heap *heap, size_t size)
@@ -98,13 +100,13 @@ void *heapd_malloc(heapd_heap *heap, size_t size)
                 return entry_payload(heap, entry);
         }
     }
-    return malloc_slowly(heap, size, HEAP_ALIGNMENT, false);
+    return malloc_slowly(heap, size, HEAP_ALIGNMENT, false, CALLER);
 }
 
 void *malloc_growing(heapd_heap *heap, size_t size)
 {
     return size <= MAX_CLASS_REQUEST ? heapd_malloc(heap, size)
-                                     : malloc_slowly(heap, size, HEAP_ALIGNMENT, true);
+                                     : malloc_slowly(heap, size, HEAP_ALIGNMENT, true, CALLER);
 }
 
 /* Pages that are given back read as zero. A program that has locked them cannot give them back. */
@@ -132,7 +134,7 @@ void *heapd_calloc(heapd_heap *heap, size_t count, size_t size)
         return fail_allocation();
     }
 
-    void *block = heapd_malloc(heap, total);
+    void *block = site_note(heap, heapd_malloc(heap, total), CALLER);
     return block ? block_clear(block, total) : NULL;
 }
 
@@ -143,6 +145,6 @@ void *heapd_aligned_alloc(heapd_heap *heap, size_t alignment, size_t size)
              alignment);
         return fail_allocation();
     }
-    return alignment <= HEAP_ALIGNMENT ? heapd_malloc(heap, size)
-                                       : malloc_slowly(heap, size, alignment, false);
+    return alignment <= HEAP_ALIGNMENT ? site_note(heap, heapd_malloc(heap, size), CALLER)
+                                       : malloc_slowly(heap, size, alignment, false, CALLER);
 }

@@ -5,6 +5,7 @@
 #include "client/heap/malloc.h"
 #include "client/heap/protection.h"
 #include "client/heap/shelf.h"
+#include "client/heap/site.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -283,12 +284,13 @@ static bool realloc_may_guess(heapd_heap *heap, const void *block, const struct 
            *(const uint64_t *)(heap->base + found->offset) != HEADER_GUARDED;
 }
 
-__attribute__((noinline)) static void *realloc_slowly(heapd_heap *heap, void *block, size_t size)
+__attribute__((noinline)) static void *realloc_slowly(heapd_heap *heap, void *block, size_t size,
+                                                      const void *caller)
 {
     struct found found;
 
     if (!block)
-        return heapd_malloc(heap, size);
+        return site_note(heap, heapd_malloc(heap, size), caller);
     if (size == 0) {
         heapd_free(heap, block);
         return NULL;
@@ -301,7 +303,8 @@ __attribute__((noinline)) static void *realloc_slowly(heapd_heap *heap, void *bl
         resized = slot_realloc(found.cache, &found.slot, block, size);
     else if (realloc_may_guess(heap, block, &found, size))
         resized = block_move(heap, malloc_growing(heap, size), block, size);
-    return resized ? resized : realloc_by_request(heap, block, found.offset, size);
+    return resized ? resized
+                   : site_note(heap, realloc_by_request(heap, block, found.offset, size), caller);
 }
 
 void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
@@ -310,7 +313,7 @@ void *heapd_realloc(heapd_heap *heap, void *block, size_t size)
 
     if (size > 0 && slot_is_at_hand(heap, block, &slot) && slot_refit(&slot, size))
         return block;
-    return realloc_slowly(heap, block, size);
+    return realloc_slowly(heap, block, size, CALLER);
 }
 
 size_t heapd_block_size(heapd_heap *heap, const void *block)

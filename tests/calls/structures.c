@@ -64,3 +64,21 @@ ROW(heapd_load_heap)
     TRY(heapd_load_heap(NEEDED(client), NEEDED("loaded"), NEEDED(path), NULL, NEEDED(&loaded)));
     free(path);
 }
+
+ROW(heapd_list_sites)
+{
+    heapd_heap *heap = the_heap();
+    heapd_site *sites = NULL;
+    size_t count = 0;
+
+    TRY(heapd_list_sites(NEEDED(heap), NEEDED(&sites), NEEDED(&count)));
+    free(sites);
+}
+
+ROW(heapd_site_of)
+{
+    heapd_heap *heap = the_heap();
+    heapd_snapshot_block block = {.state = HEAPD_BLOCK_LIVE};
+
+    TRY_LENIENT((int)heapd_site_of(NEEDED(heap), NEEDED(&block)));
+}
