@@ -28,6 +28,7 @@ struct packed_reader {
     int fd;
     off_t offset, end; /* of what is left to read before the checksum */
     ZSTD_DCtx *decompressor;
+    uint32_t version;
     bool frame_ended;
     ZSTD_inBuffer in;
     unsigned char buffer[BUFFER_SIZE];
@@ -80,9 +81,10 @@ static int reader_check_preamble(struct packed_reader *reader)
     reader->end = file.st_size - (off_t)sizeof(uint64_t);
     if (reader->end < (off_t)sizeof preamble)
         return packed_damaged(reader, "it is cut short");
-    if (preamble.version != reader->format->preamble.version)
+    reader->version = preamble.version;
+    if (preamble.version == 0 || preamble.version > reader->format->preamble.version)
         return fail(
-            HEAPD_E_VERSION, "the %s %s has format version %u, and this library reads only %u",
+            HEAPD_E_VERSION, "the %s %s has format version %u, and this library reads up to %u",
             reader->format->noun, reader->path, preamble.version, reader->format->preamble.version);
     return 0;
 }
@@ -127,6 +129,11 @@ static int reader_decompress(struct packed_reader *reader, ZSTD_outBuffer *out)
             return packed_damaged(reader, "its compressed data is cut short");
     }
     return 0;
+}
+
+uint32_t packed_version(const struct packed_reader *reader)
+{
+    return reader->version;
 }
 
 int packed_take(struct packed_reader *reader, void *bytes, size_t size)

@@ -18,6 +18,7 @@ struct packed_preamble {
 };
 
 struct packed_format {
+    /* Of the version that is written. All from 1 up to it are read. */
     struct packed_preamble preamble;
     const char *noun; /* for messages, such as "checkpoint" */
 };
@@ -28,6 +29,7 @@ struct packed_writer;
 /* Checks the file, and has `take` read all of its contents. */
 int packed_read(const char *path, const struct packed_format *format,
                 int (*take)(struct packed_reader *reader, void *context), void *context);
+uint32_t packed_version(const struct packed_reader *reader);
 int packed_take(struct packed_reader *reader, void *bytes, size_t size);
 /* Fails with HEAPD_E_FORMAT. */
 int packed_damaged(const struct packed_reader *reader, const char *cause);
