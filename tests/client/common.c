@@ -126,3 +126,31 @@ TEST(a_common_heap_ends_with_its_last_block_and_client)
     WAIT_UNTIL(listing_of(client)->heap_count == 1);
     ck_assert_uint_eq(listing_of(client)->users[0].usage.charged, 0);
 }
+
+TEST(blocks_pass_to_their_user_whenever_the_daemon_is_killed)
+{
+    enum {
+        ROUNDS = 6,
+        MANY = 30000
+    };
+    struct rng rng = rng_seed(0);
+
+    fixture_teardown();
+    server_start((struct test_daemon_options){.store_size = TEST_STORE_SIZE});
+    client = peer_open(COMMON, HEAPD_CREATE | HEAPD_COMMON).client;
+    heap = must_open(client, COMMON, 0);
+    for (int round = 1; round <= ROUNDS; round++) {
+        struct peer peer = peer_open(COMMON, 0);
+
+        for (int i = 0; i < MANY; i++)
+            must_malloc(peer.heap, 8);
+        peer_end(peer);
+        sleep_us(rng_below(&rng, UINT64_C(2000) * (uint64_t)round));
+        server_crash();
+        WAIT_UNTIL(listing_of(client)->client_count == 1);
+
+        heapd_snapshot_summary summary = summary_of(heap);
+        ck_assert_uint_eq(summary.live_blocks, (uint64_t)round * MANY);
+        ck_assert_uint_eq(listing_of(client)->users[0].usage.charged, summary.live_bytes);
+    }
+}
