@@ -113,13 +113,12 @@ uint32_t heapd_fault_address(void)
 const char *heapd_error_name(int error)
 {
     static const char *const names[] = {
-        "ok",          "invalid",  "unsupported", "not_found", "exists",    "denied",
-        "read_only",   "quota",    "heap_full",   "limit",     "overflow",  "stale",
-        "double_free", "interior", "foreign",     "parked",    "not_owner", "guard",
-        "held",        "not_held", "published",   "busy",      "range",     "corrupt",
-        "buffer",      "system",   "no_daemon",   "gone",      "forked",    "protocol",
-        "version",     "ended",    "fault",       "timeout",   "mismatch",  "format",
-        "queue_full",  "queued",   "idle",
+        "ok",      "invalid",    "unsupported", "not_found", "exists", "denied",      "read_only",
+        "quota",   "heap_full",  "limit",       "overflow",  "stale",  "double_free", "interior",
+        "foreign", "parked",     "not_owner",   "guard",     "held",   "not_held",    "published",
+        "busy",    "range",      "corrupt",     "buffer",    "system", "no_daemon",   "gone",
+        "forked",  "protocol",   "version",     "ended",     "fault",  "timeout",     "mismatch",
+        "format",  "queue_full", "queued",      "idle",
     };
 
     static_assert(sizeof(names) / sizeof(*names) == 1 - HEAPD_E_IDLE, "every error has a name");

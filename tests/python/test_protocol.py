@@ -84,7 +84,10 @@ class Protocol(DaemonCase):
         self.assertEqual(block.ref & 0xFFFFFFFF, block.offset // 16)
         self.call(write=dict(target, offset=35, data=b"hello"))
         self.assertEqual(self.call(read=dict(target, offset=35, length=5)).data.data, b"hello")
-        self.assertEqual(self.call(query=target).block, block)
+        queried = self.call(query=target).block
+        self.assertNotEqual(queried.owner, 0)
+        queried.ClearField("owner")
+        self.assertEqual(queried, block)
         self.assertEqual(self.live_blocks(), [(block.offset, block.size, 40)])
         self.assertIsNone(self.call(free=target).WhichOneof("body"))
         self.call(schema.STALE, query=target)

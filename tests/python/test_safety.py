@@ -18,7 +18,8 @@ DATA = 0x08000000
 # For each required parameter of any public method, by its name.
 ARGUMENTS = {"name": "test", "path": "/nonexistent/file", "address": DATA, "data": b"x", "size": 4,
              "ref": 1, "value": 1, "budget": 1 << 20, "operation": 3, "shape": 1, "memory": 0,
-             "client_id": 0, "quota": 0, "message": b"x", "queue": "test", "subscriber": 1}
+             "client_id": 0, "quota": 0, "message": b"x", "queue": "test", "subscriber": 1,
+             "other_space": "game", "source": bytearray(8), "event": 32}
 # These need nothing of the library.
 NEVER_REFUSED = {"close", "closed", "size", "ref", "read_only", "read_file", "on_checkpoint",
                  "common"}

@@ -36,9 +36,11 @@ class Waits(DaemonCase):
         with self.client.create_space("game"):
             tool = self.client.attach("game")
             self.daemon.send_signal(signal.SIGSTOP)
-            with self.assertRaisesRegex(heapd.TimedOutError, "does not answer"):
-                tool.wait_frame(timeout=0)
-            self.daemon.send_signal(signal.SIGCONT)
+            try:
+                with self.assertRaisesRegex(heapd.TimedOutError, "does not answer"):
+                    tool.wait_frame(timeout=0)
+            finally:
+                self.daemon.send_signal(signal.SIGCONT)
             self.assertEqual(self.heap.names(), {})
 
     def test_a_watch_can_be_awaited_while_other_tasks_run(self):

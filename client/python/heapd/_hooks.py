@@ -18,13 +18,16 @@ class Hooks:
         self.written: list[tuple[int, int]] = []
         self.save: Optional[Callable[[], bytes]] = None
         self.restore: Optional[Callable[[bytes], object]] = None
+        self.check: Optional[Callable[[bytes], Optional[str]]] = None
+        self._reason = ctypes.create_string_buffer(b"")
         self._pending: Optional[BaseException] = None
         self._thread: Optional[int] = None  # that is inside `save` or `restore`
         self.struct = _structs.heapd_hooks(
             struct_size=ctypes.sizeof(_structs.heapd_hooks),
             written=_structs.WrittenHook(self._on_written),
             save=_structs.SaveHook(self._on_save),
-            restore=_structs.RestoreHook(self._on_restore))
+            restore=_structs.RestoreHook(self._on_restore),
+            check_restore=_structs.CheckHook(self._on_check))
 
     def raise_pending(self) -> None:
         pending, self._pending = self._pending, None
@@ -61,3 +64,17 @@ class Hooks:
             self._pending = exception
         finally:
             self._thread = None
+
+    def _on_check(self, _context: int, blob: int, size: int) -> Optional[int]:
+        self._thread = threading.get_ident()
+        try:
+            reason = self.check(ctypes.string_at(blob, size)) if self.check else None
+            if reason is None:
+                return None
+            self._reason = ctypes.create_string_buffer(reason.encode(errors="replace"))
+        except BaseException as exception:
+            self._pending = exception
+            self._reason = ctypes.create_string_buffer(b"the emulator's check failed")
+        finally:
+            self._thread = None
+        return ctypes.addressof(self._reason)

@@ -53,7 +53,7 @@ brief = ctypes.PyDLL(lib._name)
 brief.heapd_offer.restype = c_uint64
 for restype, functions in [
     (c_char_p, "last_message error_name"),
-    (c_void_p, "malloc calloc realloc aligned_alloc get_properties"),
+    (c_void_p, "malloc calloc realloc aligned_alloc get_properties checkpoint_identity"),
     (c_uint64, "share publish publish_if subscriber_dropped rewind_bytes"),
     (c_size_t, "rewind_count"),
     (None, "queue_close subscriber_close"),

@@ -6,6 +6,8 @@ from ctypes import (
 )
 from typing import Any, Callable, TypeVar
 
+from .records import Identity, SpaceInfo
+
 Record = TypeVar("Record")
 
 Name = c_char * 64
@@ -13,6 +15,7 @@ GivesUp = CFUNCTYPE(c_bool, py_object)
 WrittenHook = CFUNCTYPE(None, c_void_p, c_uint32, c_uint64)
 SaveHook = CFUNCTYPE(c_size_t, c_void_p, c_void_p, c_size_t)
 RestoreHook = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
+CheckHook = CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_size_t)
 
 
 def fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -88,6 +91,38 @@ class heapd_queue_info(Structure):
         (POINTER(heapd_subscriber_info), "subscribers"), (c_size_t, "subscriber_count"))
 
 
+class heapd_identity(Structure):
+    _fields_ = fields(
+        (c_char * 24, "system"), (c_char * 64, "emulator"), (c_char * 80, "content"),
+        (c_char * 24, "cpu"), (c_uint32, "byte_order"))
+
+
+class heapd_bank(Structure):
+    _fields_ = fields((c_uint32, "handle"), (c_uint64, "size"), (c_void_p, "host"))
+
+
+class heapd_bank_info(Structure):
+    _fields_ = fields(
+        (c_char * 24, "name"), (c_uint32, "handle flags"), (c_uint64, "size offset"),
+        (c_void_p, "host"))
+
+
+class heapd_edit(Structure):
+    _fields_ = fields(
+        (c_uint32, "kind address"), (c_uint64, "size"), (c_uint32, "permissions bank"),
+        (c_uint64, "bank_offset"), (c_char_p, "label"))
+
+
+def identity_at(address: int) -> Identity:
+    identity = heapd_identity.from_address(address)
+    return to_record(Identity, identity, big_endian=bool(identity.byte_order))
+
+
+def space_info_of(info: Structure) -> SpaceInfo:
+    """While the handle or the list that it came from lasts."""
+    return to_record(SpaceInfo, info, identity=identity_at(info.identity))
+
+
 class heapd_space_options(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_uint32, "profile flags"), (c_uint64, "budget"),
@@ -122,7 +157,7 @@ class heapd_hooks(Structure):
     _fields_ = fields(
         (c_size_t, "struct_size"), (c_void_p, "context unmapped mapped"), (WrittenHook, "written"),
         (c_void_p, "registers"), (SaveHook, "save"), (RestoreHook, "restore"),
-        (c_void_p, "check_restore check_write"))
+        (CheckHook, "check_restore"), (c_void_p, "check_write"))
 
 
 class heapd_access(Structure):

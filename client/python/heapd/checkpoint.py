@@ -7,7 +7,7 @@ from typing import Callable, Optional
 from . import _structs
 from ._handle import Handle
 from ._library import PathLike, c_string, check, lib, new_array, new_pointer, read_guest, usize
-from .records import CheckpointInfo, Mapping
+from .records import CheckpointInfo, Identity, Mapping
 
 # Runs a call that waits for a frame point of a space: Space._at_frame.
 AtFrame = Callable[[Callable[[ctypes.c_int], int], Optional[float]], None]
@@ -31,10 +31,16 @@ class Checkpoint(Handle):
         with self._pinned() as checkpoint:
             return _structs.to_record(CheckpointInfo, self._info(checkpoint))
 
+    def identity(self) -> Identity:
+        with self._pinned() as checkpoint:
+            return _structs.identity_at(lib.heapd_checkpoint_identity(checkpoint))
+
     def blob(self) -> bytes:
         """The emulator's own state."""
         with self._pinned() as checkpoint:
             info = self._info(checkpoint)
+            if info.blob_size and not info.blob:
+                raise MemoryError(f"no room for a blob of {info.blob_size} bytes")
             return ctypes.string_at(info.blob, info.blob_size)
 
     def maps(self) -> list[Mapping]:

@@ -1,18 +1,18 @@
 """The connection to the daemon, from which heaps and spaces come."""
 
 import os
-from ctypes import byref, c_uint32, c_void_p, sizeof
+from ctypes import addressof, byref, c_uint32, c_void_p, sizeof
 from typing import Optional
 
 from . import _structs
 from ._handle import Handle
 from ._library import (
-    PathLike, c_string, check, flag_bits, lib, listed, new_array, new_pointer, optional_c_string,
+    PathLike, c_string, check, flag_bits, lib, listed, new_pointer, optional_c_string,
     u32, u64,
 )
 from ._patience import gives_up, patience
 from .heap import Heap, Place
-from .records import Profile, QueueInfo, SpaceInfo, Status, SubscriberInfo
+from .records import Identity, Profile, QueueInfo, SpaceInfo, Status, SubscriberInfo
 from .space import Space
 
 Segment = tuple[int, int]
@@ -113,13 +113,14 @@ class Client(Handle):
                      text: Segment = (0, 0), rodata: Segment = (0, 0), data: Segment = (0, 0),
                      bss_size: int = 0, stack_size: int = 0, ownerless: bool = False,
                      keep: bool = False, unique: bool = False, heap: Optional[str] = None,
-                     mode: int = 0) -> Space:
+                     mode: int = 0, identity: Identity = Identity()) -> Space:
         """Makes a space, which the caller owns. A segment is an address and a size."""
         flags = flag_bits(ownerless, keep, unique)
+        told = _structs.heapd_identity(*map(c_string, identity[:4]), bool(identity.big_endian))
         options = _structs.heapd_space_options(
             sizeof(_structs.heapd_space_options), u32(profile), flags, u64(budget),
             optional_c_string(heap), u32(mode), segment(text), segment(rodata), segment(data),
-            u32(bss_size), u32(stack_size))
+            u32(bss_size), u32(stack_size), identity=addressof(told))
         with self._pinned() as client:
             pointer = new_pointer(lib.heapd_space_create, client, c_string(name), byref(options))
             return Space(self, pointer, not flags & OWNERLESS)
@@ -135,5 +136,5 @@ class Client(Handle):
 
     def spaces(self) -> list[SpaceInfo]:
         with self._pinned() as client:
-            spaces = new_array(_structs.heapd_space_info, lib.heapd_list_spaces, client)
-        return [_structs.to_record(SpaceInfo, info) for info in spaces]
+            with listed(_structs.heapd_space_info, lib.heapd_list_spaces, client) as spaces:
+                return [_structs.space_info_of(info) for info in spaces]

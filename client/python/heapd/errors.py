@@ -37,6 +37,10 @@ class FormatError(Error):
     """A file is damaged, or of another version."""
 
 
+class IdleError(Error):
+    """The emulator lives, but reaches no frame point."""
+
+
 class MismatchError(Error):
     """Guest memory, a name or a checkpoint's identity is not what was expected."""
 
@@ -79,4 +83,5 @@ BY_CODE: dict[int, type[Error]] = {
     -34: MismatchError,
     -35: FormatError,
     -36: QueueFullError,
+    -38: IdleError,
 }

@@ -1,7 +1,10 @@
 """The plain values that calls take and give. heapd.h says what each field means."""
 
 from enum import IntEnum, IntFlag
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Optional
+
+if TYPE_CHECKING:
+    from .bank import Bank
 
 
 class Profile(IntEnum):
@@ -32,6 +35,8 @@ class Event(IntFlag):
     OWNER = 4
     PAUSE = 8
     END = 16
+    LOAD = 32
+    RESET = 64
 
 
 class BlockState(IntEnum):
@@ -122,6 +127,16 @@ class QueueInfo(NamedTuple):
     subscribers: list[SubscriberInfo]
 
 
+class Identity(NamedTuple):
+    """What a space emulates. Each text is printable ASCII, and empty if it is unknown."""
+
+    system: str = ""
+    emulator: str = ""
+    content: str = ""
+    cpu: str = ""
+    big_endian: bool = False
+
+
 class SpaceInfo(NamedTuple):
     name: str
     heap_name: str
@@ -137,6 +152,10 @@ class SpaceInfo(NamedTuple):
     exec_generation: int
     frame: int
     restores: int
+    idle: bool
+    loads: int
+    resets: int
+    identity: Identity
 
 
 class Mapping(NamedTuple):
@@ -171,18 +190,23 @@ class CheckpointInfo(NamedTuple):
 
 
 class Read(NamedTuple):
+    """With a bank, here and in the other accesses, the address is an offset in that."""
+
     address: int
     size: int
+    bank: Optional["Bank"] = None
 
 
 class Expect(NamedTuple):
     address: int
     data: bytes
+    bank: Optional["Bank"] = None
 
 
 class Write(NamedTuple):
     address: int
     data: bytes
+    bank: Optional["Bank"] = None
 
 
 class Patch(NamedTuple):
@@ -190,6 +214,29 @@ class Patch(NamedTuple):
 
     address: int
     data: bytes
+    bank: Optional["Bank"] = None
+
+
+class Map(NamedTuple):
+    """An edit for Space.remap, which replaces whatever was there."""
+
+    address: int
+    size: int
+    bank: "Bank"
+    offset: int = 0
+    permissions: int = Permission.READ | Permission.WRITE
+    label: Optional[str] = None
+
+
+class Protect(NamedTuple):
+    address: int
+    size: int
+    permissions: int
+
+
+class Unmap(NamedTuple):
+    address: int
+    size: int
 
 
 class BatchResult(NamedTuple):

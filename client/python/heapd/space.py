@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import struct
+import time
 from ctypes import byref, c_bool, c_int, c_uint64, c_void_p
 from typing import Any, Callable, Iterator, Optional, Union
 
@@ -10,19 +11,27 @@ from . import _structs
 from ._handle import Handle
 from ._hooks import Hooks
 from ._library import (
-    Data, check, data_bytes, lib, new_array, new_pointer, read_guest, u32, u64,
-    unsigned, usize, wait,
+    Data, buffer_address, c_string, check, data_bytes, lib, new_array, new_pointer,
+    optional_c_string, read_guest, u32, u64, unsigned, usize, wait,
 )
+from ._patience import patience
+from .bank import CONSTANT, Bank, source_view
 from .checkpoint import Checkpoint, Rewind
-from .errors import Error, FaultError
+from .errors import Error, FaultError, IdleError, NotFoundError
 from .records import (
-    Answer, BatchResult, Event, Expect, Mapping, Patch, Read, Region, SpaceInfo, Write,
+    Answer, BatchResult, Event, Expect, Map, Mapping, Patch, Protect, Read, Region, SpaceInfo,
+    Unmap, Write,
 )
 from .watch import Watch
 
 Access = Union[Read, Expect, Write, Patch]
 # In the order of HEAPD_ACCESS_*.
 ACCESS_KINDS = (Read, Expect, Write, Patch)
+Edit = Union[Map, Protect, Unmap]
+# In the order of HEAPD_EDIT_*.
+EDIT_KINDS = (Map, Protect, Unmap)
+E_TIMEOUT = -33
+IDLE_SECONDS = 1.0
 MAX_BATCH_BYTES = 64 * 1024
 
 
@@ -33,12 +42,14 @@ class Space(Handle):
         self._owned = owned
         self._pausing = False
         self._hooks = Hooks()
+        self._sources: dict[int, Optional[memoryview]] = {}  # of mirrored banks, by handle
         super().__init__(pointer, client)
         if owned:
             check(lib.heapd_set_hooks(pointer, byref(self._hooks.struct)))
 
     def _destroy(self) -> None:
         lib.heapd_space_close(self._pointer)
+        self._sources.clear()
 
     def close(self) -> None:
         # An array that outlives the handle keeps the mapping, but must not keep a pause.
@@ -52,7 +63,7 @@ class Space(Handle):
         info = _structs.heapd_space_info()
         with self._pinned() as space:
             check(lib.heapd_space_get_info(space, byref(info)))
-        return _structs.to_record(SpaceInfo, info)
+            return _structs.space_info_of(info)
 
     def maps(self) -> list[Mapping]:
         with self._pinned() as space:
@@ -116,16 +127,67 @@ class Space(Handle):
                     return self._new_view(mapping.host + offset, length, self._owned)
         raise FaultError(f"no one mapping holds {length} bytes at {start:#010x}", "fault")
 
+    # ---- Banks ----
+
+    def banks(self) -> list[Bank]:
+        with self._pinned() as space:
+            banks = new_array(_structs.heapd_bank_info, lib.heapd_space_banks, space)
+        return [Bank(self, info) for info in banks]
+
+    def bank(self, name: str) -> Bank:
+        for bank in self.banks():
+            if bank.name == name:
+                return bank
+        raise NotFoundError(f"the space has no bank called {name!r}", "not_found")
+
+    def create_bank(self, name: str, size: int) -> Bank:
+        """A bank of zeroed pages. The size is rounded up."""
+        return self._new_bank(lib.heapd_bank_create, c_string(name), u64(size))
+
+    def open_bank(self, other_space: str, name: str) -> Bank:
+        """Shares a bank of another space in the same heap."""
+        return self._new_bank(lib.heapd_bank_open, c_string(other_space), c_string(name))
+
+    def mirror_bank(self, name: str, source: Data, *, constant: bool = False) -> Bank:
+        """A copy of the emulator's own memory, such as a bytearray, made at each frame point."""
+        view = source_view(source, constant)
+        with self._pinned():
+            bank = self._new_bank(lib.heapd_bank_mirror, c_string(name),
+                                  c_void_p(buffer_address(view)), u64(view.nbytes),
+                                  CONSTANT if constant else 0)
+            self._sources[bank.handle] = view
+        return bank
+
+    def _new_bank(self, function: Any, *arguments: object) -> Bank:
+        self._hooks.refuse_inside()
+        made = _structs.heapd_bank()
+        with self._pinned() as space:
+            check(function(space, *arguments, byref(made)))
+            banks = new_array(_structs.heapd_bank_info, lib.heapd_space_banks, space)
+        return next(Bank(self, info) for info in banks if info.handle == made.handle)
+
+    def remap(self, *edits: Edit) -> None:
+        """Makes all of the edits, in order, or none."""
+        self._hooks.refuse_inside()
+        array = (_structs.heapd_edit * len(edits))(*map(edit_struct, edits))
+        with self._pinned() as space:
+            check(lib.heapd_remap(space, array, usize(len(edits))))
+
     # ---- Tools on a running guest ----
 
     def _at_frame(self, call: Callable[[c_int], int], timeout: Optional[float]) -> None:
         """Runs a call that waits for a frame point, and does nothing if its time runs out."""
         self._hooks.refuse_inside()
+        idle_from = time.monotonic() + IDLE_SECONDS
 
         def attempt(slice_ms: c_int) -> None:
             with self._pinned():
                 code = call(slice_ms)
             self._hooks.raise_pending()
+            # One slice is too short for the daemon to give up on an idle owner.
+            if (code == E_TIMEOUT and idle_from < time.monotonic() < patience.deadline
+                    and self.info().idle):
+                raise IdleError("the emulator of the space reaches no frame point", "idle")
             check(code)
 
         wait(attempt, timeout)
@@ -134,7 +196,7 @@ class Space(Handle):
         """Runs the accesses between two frames, all or nothing."""
         buffers = [access_buffer(access) for access in accesses]
         array = (_structs.heapd_access * len(accesses))(*[
-            _structs.heapd_access(ACCESS_KINDS.index(type(access)), u32(access.address),
+            _structs.heapd_access(access_kind(access), u32(access.address),
                                   len(buffer), ctypes.addressof(buffer))
             for access, buffer in zip(accesses, buffers)])
         frame = c_uint64()
@@ -223,19 +285,66 @@ class Space(Handle):
                                            u32(size), u32(permissions), byref(answer)))
         return _structs.to_record(Answer, answer)
 
-    def on_checkpoint(self, save: Callable[[], bytes], restore: Callable[[bytes], object]) -> None:
-        """Sets how the emulator's own state goes into a checkpoint, and comes back."""
-        self._hooks.save, self._hooks.restore = save, restore
+    def on_checkpoint(self, save: Callable[[], bytes], restore: Callable[[bytes], object],
+                      check: Optional[Callable[[bytes], Optional[str]]] = None) -> None:
+        """Sets how the emulator's own state goes into a checkpoint, and comes back.
+
+        `check` sees the state before a restore changes anything, and may give a reason to refuse.
+        """
+        self._hooks.save, self._hooks.restore, self._hooks.check = save, restore, check
 
     def frame(self) -> list[tuple[int, int]]:
         """The safe point. Gives the address and size of each range that tools wrote."""
+        self._as_owner(lib.heapd_frame)
+        return self._take_written()
+
+    def poll_frame(self, wait: float = 0) -> tuple[bool, list[tuple[int, int]]]:
+        """As frame, but it stays for no pause, and at most `wait` seconds for a save or a restore.
+
+        While the first result is true, run no guest code, and call it again soon.
+        """
+        hold = c_bool()
+        self._as_owner(lib.heapd_frame_poll, c_int(unsigned(round(wait * 1000), 31)), byref(hold))
+        return hold.value, self._take_written()
+
+    def take_writes(self) -> None:
+        """Stores the tools' writes in the mirrored banks' sources, outside a frame point."""
+        self._as_owner(lib.heapd_take_writes)
+
+    def announce(self, event: Event) -> None:
+        """Tells tools of an Event.LOAD or an Event.RESET that the emulator made by itself."""
+        self._as_owner(lib.heapd_announce, u32(event))
+
+    def track_writes(self) -> None:
+        """Makes the owner's saves cheaper. An Error named "unsupported" before Linux 6.7."""
+        self._as_owner(lib.heapd_track_writes)
+
+    def _as_owner(self, function: Any, *arguments: object) -> None:
         self._hooks.refuse_inside()
         with self._pinned() as space:
-            code = lib.heapd_frame(space)
+            code = function(space, *arguments)
         self._hooks.raise_pending()
         check(code)
+
+    def _take_written(self) -> list[tuple[int, int]]:
         written, self._hooks.written = self._hooks.written, []
         return written
+
+
+def edit_struct(edit: Edit) -> _structs.heapd_edit:
+    if type(edit) not in EDIT_KINDS:
+        raise TypeError(f"remap takes Map, Protect and Unmap, not {type(edit).__name__}")
+    made = _structs.heapd_edit(EDIT_KINDS.index(type(edit)), u32(edit.address), u64(edit.size),
+                               u32(getattr(edit, "permissions", 0)))
+    if isinstance(edit, Map):
+        made.bank, made.bank_offset = u32(edit.bank.handle), u64(edit.offset)
+        made.label = optional_c_string(edit.label)
+    return made
+
+
+def access_kind(access: Access) -> int:
+    """With the bank's handle above it, as HEAPD_IN_BANK has it."""
+    return ACCESS_KINDS.index(type(access)) | (access.bank.handle << 8 if access.bank else 0)
 
 
 def access_buffer(access: Access) -> "ctypes.Array[ctypes.c_char]":
