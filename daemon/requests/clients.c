@@ -52,6 +52,11 @@ bool handle_sync(struct request *request)
     if (error == HEAPD__ERROR__OK)
         return true;
     STATE_SET(kept->deferred_error, HEAPD__ERROR__OK);
+    if (!ref_generation(kept->deferred_ref))
+        return refuse(error,
+                      "an earlier heapd_free at offset %" PRIu64
+                      " was refused: the daemon's log has the details",
+                      ref_offset(kept->deferred_ref));
     return refuse(error, "an earlier heapd_free_ref of 0x%016" PRIx64 " was refused: %s",
                   kept->deferred_ref,
                   error == HEAPD__ERROR__STALE ? "its block had been freed already"
