@@ -2,7 +2,6 @@
 #include "client/heap/cache.h"
 
 #include "client/heap/shelf.h"
-#include "util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +15,10 @@ enum {
     CACHE_MAX_BYTES = 256 << 10,
     /* All threads together keep no more of a class than this part of the quota that is left. */
     ROOM_SHARE = 64,
+    /* A depot of so many bytes is idle when so many more were granted since it was last used. */
+    IDLE_BYTES = 256 << 10,
+    IDLE_GROWTH = 512 << 10,
+    IDLE_PAUSE_MS = 2000, /* a program that soon comes back to a size gives it up seldom */
     KNOWN_CACHES = 256,
     PROBE_MS = 100,
     MAX_ALLOWANCE = 256,
@@ -64,11 +67,13 @@ bool stack_reserve(struct stack *stack, size_t more)
            stack_resize(stack, max_u64(count + max_u64(count, more), STACK_MIN_ENTRIES));
 }
 
-bool depot_draw(struct depot *depot, struct entry *entry, struct stack *stack)
+bool depot_draw(struct lease *lease, unsigned size_class, struct entry *entry, struct stack *stack)
 {
+    struct depot *depot = &lease->depots[size_class];
     struct stack *from = &depot->stack;
 
     pthread_mutex_lock(&depot->lock);
+    depot->drawn_at = atomic_load_explicit(&lease->granted, memory_order_relaxed);
 
     bool has_any = from->top != from->bottom;
     if (has_any)
@@ -82,6 +87,28 @@ bool depot_draw(struct depot *depot, struct entry *entry, struct stack *stack)
     }
     pthread_mutex_unlock(&depot->lock);
     return has_any;
+}
+
+uint64_t depots_give_up_idle(struct lease *lease)
+{
+    uint64_t now = coarse_now_ms();
+    uint64_t classes = 0;
+
+    for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++) {
+        struct depot *depot = &lease->depots[size_class];
+
+        pthread_mutex_lock(&depot->lock);
+        if (stack_count(&depot->stack) * size_class_size(size_class) >= IDLE_BYTES &&
+            lease->granted - depot->drawn_at >= IDLE_GROWTH &&
+            now - depot->given_up_ms >= IDLE_PAUSE_MS) {
+            free(depot->stack.bottom);
+            depot->stack = (struct stack){0};
+            depot->given_up_ms = now;
+            classes |= UINT64_C(1) << size_class;
+        }
+        pthread_mutex_unlock(&depot->lock);
+    }
+    return classes;
 }
 
 static void depot_put(struct depot *depot, const struct entry *entries, size_t count)
@@ -140,7 +167,7 @@ bool cache_pop(struct cache *cache, unsigned size_class, struct entry *entry)
     size_t capacity = cache_next_capacity(cache, size_class);
     if (capacity != stack_capacity(stack))
         stack_resize(stack, capacity);
-    return depot_draw(&cache->heap->lease.depots[size_class], entry, stack) ||
+    return depot_draw(&cache->heap->lease, size_class, entry, stack) ||
            lease_take_entry(cache->heap, size_class, entry);
 }
 
@@ -173,7 +200,7 @@ int cache_notice_stop(heapd_heap *heap)
 int cache_renew_allowance(struct cache *cache)
 {
     heapd_heap *heap = cache->heap;
-    uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / NS_PER_MS;
+    uint64_t now = coarse_now_ms();
 
     if (now - cache->probed_ms >= PROBE_MS) {
         client_probe(heap->client);

@@ -171,7 +171,10 @@ static inline void *entry_payload(const heapd_heap *heap, struct entry entry)
 bool stack_reserve(struct stack *stack, size_t more);
 /* Takes the top entry of a depot, and fills half of an empty stack from those below it. `stack` may
  * be NULL. */
-bool depot_draw(struct depot *depot, struct entry *entry, struct stack *stack);
+bool depot_draw(struct lease *lease, unsigned size_class, struct entry *entry, struct stack *stack);
+/* Empties the depots that have lain unused while the lease grew, so that other sizes can have their
+ * memory. Returns a bit for each, for the daemon. */
+uint64_t depots_give_up_idle(struct lease *lease);
 
 /* This thread's cache for a writable heap, made if need be. NULL if there can be none, which is not
  * a failure: requests do everything that a lease does. */

@@ -2,7 +2,6 @@
 #include "client/heap/cache.h"
 #include "client/heap/large.h"
 #include "client/heap/protection.h"
-#include "util/clock.h"
 
 #include <linux/membarrier.h>
 #include <sys/mman.h>
@@ -113,7 +112,7 @@ void lease_unmap(heapd_heap *heap)
 /* A grant that was used up quickly is followed by one twice the size. */
 static uint32_t appetite_next(struct appetite *appetite, uint32_t least, uint32_t most)
 {
-    uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / NS_PER_MS;
+    uint64_t now = coarse_now_ms();
     uint64_t amount = now - appetite->asked_ms < HUNGRY_MS ? 2ULL * appetite->amount : 0;
 
     appetite->asked_ms = now;
@@ -128,9 +127,11 @@ static const Heapd__Grant *grant_ask(heapd_heap *heap, Heapd__Lease *wanted)
 
     wanted->heap = heap->handle;
     wanted->shared = heap_is_common(heap);
+    wanted->idle_classes = depots_give_up_idle(&heap->lease);
     if (client_call(heap->client, REQUEST(LEASE), wanted, REPLY(GRANT), &grant))
         return NULL;
     heap->lease.room = grant->room;
+    heap->lease.granted += grant->n_runs * HEAP_CHUNK + (uint64_t)grant->grains * HEAP_GRAIN;
     return grant;
 }
 
@@ -206,12 +207,12 @@ static bool runs_ask(heapd_heap *heap, unsigned size_class)
 /* Another thread may have been granted more while this one waited for its turn to ask. */
 bool lease_take_entry(heapd_heap *heap, unsigned size_class, struct entry *entry)
 {
-    struct depot *depot = &heap->lease.depots[size_class];
+    struct lease *lease = &heap->lease;
 
-    pthread_mutex_lock(&heap->lease.asking);
-    bool took = depot_draw(depot, entry, NULL) ||
-                (runs_ask(heap, size_class) && depot_draw(depot, entry, NULL));
-    pthread_mutex_unlock(&heap->lease.asking);
+    pthread_mutex_lock(&lease->asking);
+    bool took = depot_draw(lease, size_class, entry, NULL) ||
+                (runs_ask(heap, size_class) && depot_draw(lease, size_class, entry, NULL));
+    pthread_mutex_unlock(&lease->asking);
     return took;
 }
 

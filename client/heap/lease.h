@@ -14,6 +14,7 @@
 
 #include "heapd.h"
 #include "proto/lease_page.h"
+#include "util/clock.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -47,6 +48,8 @@ struct appetite {
 struct depot {
     pthread_mutex_t lock;
     struct stack stack;
+    uint64_t drawn_at;    /* the lease's `granted`, when an entry was last taken */
+    uint64_t given_up_ms; /* when its slots were last given back */
 };
 
 struct pool {
@@ -68,7 +71,8 @@ struct lease {
     pthread_mutex_t asking;       /* held while the lease is mapped or a grant is asked for */
     _Atomic uint32_t *run_chunks; /* by a run's number */
     struct appetite appetites[SIZE_CLASSES], span_appetite;
-    _Atomic uint64_t room; /* under the quota, as the latest grant said */
+    _Atomic uint64_t granted; /* bytes, in all */
+    _Atomic uint64_t room;    /* under the quota, as the latest grant said */
 
     LIST_HEAD(, cache) caches; /* under the lock of all caches */
     _Atomic uint32_t cache_count;
@@ -87,6 +91,11 @@ struct large_order {
     uint32_t state;  /* for its word */
     bool is_growing; /* so it should have free grains around it */
 };
+
+static inline uint64_t coarse_now_ms(void)
+{
+    return clock_ns(CLOCK_MONOTONIC_COARSE) / NS_PER_MS;
+}
 
 bool lease_map(heapd_heap *heap);
 void lease_unmap(heapd_heap *heap);

@@ -2,6 +2,7 @@
 #include "daemon/requests/table.h"
 
 #include "daemon/model/lease/grant.h"
+#include "daemon/model/lease/recall.h"
 
 #include <inttypes.h>
 
@@ -53,6 +54,8 @@ bool handle_lease(struct request *request)
     /* An old library is granted nothing that it would misuse, and carries on by request. */
     if (!lease->grains || lease->is_lost || (hosted->kept->common && !wanted->shared))
         return true;
+    if (!lease_recall_classes(lease, wanted->idle_classes))
+        return false;
     if (order.grains)
         return lease_grant_span(lease, &order, &request->answer.grant);
     return wanted->block_size > SIZE_CLASS_MAX ||

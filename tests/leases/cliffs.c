@@ -140,6 +140,19 @@ TEST(many_small_blocks_that_grow_together_do_not_fill_every_class)
     ck_assert_uint_le(summary_of(heap).resident, 3 * COUNT_OF(blocks) * 640);
 }
 
+TEST(the_memory_of_a_size_that_is_no_longer_used_serves_the_next)
+{
+    static void *blocks[MIB(4) / 1000];
+
+    for (size_t size = 1000; size < 16000; size += 1000) {
+        for (size_t i = 0; i < MIB(4) / size; i++)
+            blocks[i] = memset(must_malloc(heap, size), 1, size);
+        for (size_t i = 0; i < MIB(4) / size; i++)
+            OK(heapd_free(heap, blocks[i]));
+    }
+    ck_assert_uint_le(summary_of(heap).resident, MIB(10));
+}
+
 TEST_LOOP(a_block_that_shrinks_stays_and_gives_its_tail_back, 3)
 {
     const size_t size = _i ? MIB(20) : 16000;

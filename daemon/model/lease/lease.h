@@ -28,6 +28,7 @@ enum lease_format {
 
 enum round {
     ROUND_RECALL,
+    ROUND_IDLE,
     ROUND_TRIM,
     ROUND_DECAY,
     ROUNDS_OF_LEASE
@@ -67,6 +68,7 @@ struct lease {
     } queue;
     uint32_t searched_chunk; /* where the search for holes to start a run in has got to */
     uint32_t growths;        /* by request, since a block was last sent back to the lease */
+    uint64_t idle_classes;   /* for its latest ROUND_IDLE */
     uint32_t decays_due;
     bool is_decaying;
     uint64_t end_effort; /* when it began, or 0 */

@@ -200,6 +200,18 @@ bool lease_recall(struct lease *lease, uint64_t bytes)
     return lease_go_round(lease, ROUND_RECALL, plot_recall, bytes);
 }
 
+static void plot_recall_idle(struct recall *recall, struct plot *plot)
+{
+    if (plot->run && recall->lease->idle_classes >> size_class_of(plot->run->kept->slot_size) & 1)
+        run_mark(recall, plot->run);
+}
+
+bool lease_recall_classes(struct lease *lease, uint64_t classes)
+{
+    lease->idle_classes = classes;
+    return !classes || lease_go_round(lease, ROUND_IDLE, plot_recall_idle, UINT64_MAX);
+}
+
 /* A LIVE slot is freed by a plain store, so it may not be adopted unasked. */
 static struct block *slot_trim(struct recall *recall, const struct slot *slot, struct block *piece)
 {

@@ -7,6 +7,8 @@
 
 /* Takes back parked slots, until about `bytes` of them are back. */
 bool lease_recall(struct lease *lease, uint64_t bytes);
+/* Takes back the parked slots of some size classes, which are given as bits. */
+bool lease_recall_classes(struct lease *lease, uint64_t classes);
 /* Takes back what live slots have beyond their requested sizes, by adopting them. */
 bool lease_trim_live(struct lease *lease);
 /* Takes back the parked slots of plots that have not changed since the last decay. */
