@@ -87,7 +87,9 @@ struct block *slot_adopt(const struct slot *slot, struct block *piece)
     bool ends_piece = block_size(piece) == slot->size;
     struct block *block = piece_cut(heap, piece, slot->offset, slot->size);
     piece_adopt(heap, block, generation, slot->requested, slot->flags);
-    if (slot->run && ends_piece && !run_first_piece(heap, slot->run->kept->chunk))
+    /* The nearest pieces are looked for first, or ending a run would take quadratic time. */
+    if (slot->run && ends_piece && !run_next_piece(heap, block) &&
+        !run_first_piece(heap, slot->run->kept->chunk))
         run_settle(slot->run);
     return block;
 }
