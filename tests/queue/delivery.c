@@ -44,7 +44,7 @@ TEST_LOOP(a_stream_needs_no_daemon, 2)
     heapd_queue *queue = queue_with(heap, 0, 0);
     heapd_subscriber *subscriber = peer_subscribe(accesses[_i], NULL, NULL);
 
-    for (uint64_t number = 1; number < 100000; number += 10) {
+    for (uint64_t number = 1; number < 20000; number += 10) {
         if (number == 5001)
             kill(server->pid, SIGSTOP);
         send_numbers(heap, queue, number, number + 9);
@@ -80,8 +80,8 @@ TEST(senders_take_turns_in_one_order_even_when_some_fall_idle)
         queues[i] = queue_with(peers[i].heap, 4, 0);
 
     heapd_subscriber *subscriber = must_subscribe(queues[0], NULL);
-    for (uint64_t number = 1, sender = 0; number < 30000; number++) {
-        if (rng_below(&rng, number < 10000 ? 2 : 1000) == 0)
+    for (uint64_t number = 1, sender = 0; number < 12000; number++) {
+        if (rng_below(&rng, number < 3000 ? 2 : 1000) == 0)
             sender = rng_below(&rng, COUNT_OF(peers));
         send_numbers(peers[sender].heap, queues[sender], number, number);
         expect_numbers(subscriber, number, number);

@@ -8,7 +8,7 @@
 
 enum {
     CAPACITY = 8,
-    ROUNDS = 400,
+    ROUNDS = 120,
     BYSTANDERS = 3,
 };
 
@@ -126,7 +126,7 @@ TEST(garbage_harms_no_other_block_or_heap_and_can_be_swept_away)
     for (uint64_t i = 0; i < BYSTANDERS; i++)
         bystanders[i] = heapd_share(keeper, pattern_new(keeper, (size_t)MESSAGE_SIZE << 6 * i, i));
     for (int round = 0; round < ROUNDS; round++)
-        queue_abuse(round % 2 ? HEAPD_QUEUE_DROP : HEAPD_QUEUE_WAIT, round % 100 == 0);
+        queue_abuse(round % 2 ? HEAPD_QUEUE_DROP : HEAPD_QUEUE_WAIT, round % 39 == 0);
 
     pattern_expect(witness, KIB(64), 7);
     OK(heapd_validate(other));

@@ -184,6 +184,12 @@ static void blow_deal(size_t victim, bool kills, struct rng *rng)
 
         kill(pid, SIGSTOP);
         sleep_us(rng_below(rng, 2000));
+        if (victim < SENDERS) {
+            /* Wherever a sender stops, the others go on. */
+            uint64_t before = ledger->readers[0].count;
+
+            WAIT_UNTIL(ledger->readers[0].count > before + 2UL * CAPACITY);
+        }
         kill(pid, SIGCONT);
     }
 }

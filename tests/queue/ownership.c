@@ -1,4 +1,6 @@
 /* A queue owns each message from the send until the last acknowledgement. */
+#include "client/heap/pointer.h"
+#include "client/queue/queue.h"
 #include "tests/queue/fixture.h"
 #include "tests/support/suite.h"
 
@@ -124,6 +126,43 @@ TEST(messages_outlive_their_sender_and_are_not_orphans)
     expect_numbers(subscriber, 1, 100);
     OK(heapd_ack(subscriber));
     WAIT_UNTIL(listing_of(client)->client_count == 1);
+}
+
+/* A send marks the block, and then publishes it. A kill between the two is too rare to wait for. */
+TEST(a_block_that_was_marked_but_never_sent_goes_with_its_sender)
+{
+    must_subscribe(queue_with(heap, 0, 0), NULL);
+
+    struct peer sender = peer_open(HEAP, 0);
+    heapd_queue *queue = queue_with(sender.heap, 0, 0);
+    struct queue_seat *seat = &queue->ring.page->seats[queue->seat_number];
+    uint32_t size = 0;
+
+    send_numbers(sender.heap, queue, 1, 1);
+    ck_assert(slot_enqueue(sender.heap, must_malloc(sender.heap, 1), &seat->sending, &size));
+    ck_assert_uint_eq(count_flagged(heap, HEAPD_BLOCK_QUEUED), 2);
+    peer_end(sender);
+    WAIT_UNTIL(summary_of(heap).live_blocks == 1);
+}
+
+TEST(a_subscriber_can_keep_a_message_by_holding_it)
+{
+    heapd_queue *queue = queue_with(heap, 0, 0);
+    struct peer reader;
+    heapd_subscriber *subscriber = peer_subscribe(HEAPD_READ_ONLY, NULL, &reader);
+    const void *kept = NULL;
+    heapd_block block;
+
+    send_numbers(heap, queue, 1, 1);
+    OK(heapd_receive(subscriber, 0, &kept, NULL));
+    OK(heapd_query(reader.heap, kept, &block));
+    OK(heapd_hold(reader.heap, block.ref, NULL, NULL));
+    for (uint64_t number = 2; number < 2000; number++) {
+        OK(heapd_ack(subscriber));
+        send_numbers(heap, queue, number, number);
+        expect_numbers(subscriber, number, number);
+    }
+    pattern_expect(kept, MESSAGE_SIZE, 1);
 }
 
 TEST(messages_count_against_the_quota_until_they_are_acknowledged)

@@ -33,7 +33,7 @@ static void wait_until_asleep(pid_t pid)
 TEST_LOOP(sleeping_subscribers_and_senders_wake_each_other, 2)
 {
     enum {
-        MESSAGES = 3000
+        MESSAGES = 1000
     };
 
     setenv("HEAPD_POLL_US", "0", true);

@@ -200,7 +200,10 @@ static void *block_from_text(struct call *call, heapd_heap *heap, const char *te
     size_t size = strlen(text);
     void *block = heapd_malloc(heap, size);
 
-    return call_check(call, block ? 0 : heapd_last_error()) ? memcpy(block, text, size) : NULL;
+    if (block)
+        return memcpy(block, text, size);
+    call_check(call, heapd_last_error());
+    return NULL;
 }
 
 static void send_command(struct call *call)
