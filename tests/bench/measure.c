@@ -4,7 +4,6 @@
 #include <heapd.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <time.h>
 
 _Noreturn void measure_fail(const char *condition, const char *file, int line)
@@ -45,14 +44,6 @@ double measure_median(double *samples, size_t count)
 {
     qsort(samples, count, sizeof *samples, sample_compare);
     return samples[count / 2];
-}
-
-void *measure_shared(size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-    MUST(memory != MAP_FAILED);
-    return memory;
 }
 
 uint32_t random_log_uniform(uint64_t *state, uint32_t low, uint32_t high)

@@ -75,9 +75,6 @@ struct duel {
                       measure_median(duel_samples[1], ROUNDS)};                                    \
     })
 
-/* Zeroed memory that children share. Give it back with munmap. */
-void *measure_shared(size_t size);
-
 /* Knuth's MMIX generator: a multiply and an add, so that it adds next to nothing to a figure. */
 static inline uint64_t random_next(uint64_t *state)
 {
