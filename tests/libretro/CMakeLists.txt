@@ -24,7 +24,8 @@ heapd_add_test(libretro bridge.c wiring.c LIBRARIES test_player heapd_bridge
     NEEDS heapd heapd_shared)
 target_compile_definitions(test_libretro PRIVATE NOT_A_CORE_PATH="$<TARGET_FILE:heapd_shared>")
 heapd_add_script_test(libretro_menu test_menu.py)
-set_property(TEST libretro_menu APPEND PROPERTY ENVIRONMENT
+heapd_add_script_test(libretro_retroarch test_retroarch.py LOADS_LIBRARY LABELS plain)
+set_property(TEST libretro_menu libretro_retroarch APPEND PROPERTY ENVIRONMENT
     BRIDGE_PATH=$<TARGET_FILE:heapd_libretro> CORES_DIR=${cores})
 
 if(TARGET bench)
