@@ -89,6 +89,7 @@ static bool message_sweep(void *context, uint64_t position, const struct queue_m
 {
     heapd_queue *queue = context;
 
+    ORDER_AFTER_DAEMON(queue->heap->client); /* two handles map the places at different addresses */
     if (message->seat == queue->seat_number &&
         (is_being_read || !slot_dequeue(queue->heap, message->ref))) {
         queue->left_end = position + 1;
@@ -102,7 +103,6 @@ static void queue_sweep(heapd_queue *queue, struct ring_moment moment)
     const struct ring *ring = &queue->ring;
     uint64_t first = atomic_load(&ring->page->first);
 
-    ORDER_AFTER_DAEMON(queue->heap->client);
     queue->swept =
         ring_visit_spent(ring, moment, max_u64(queue->swept, first), message_sweep, queue);
     if (first >= queue->left_end)

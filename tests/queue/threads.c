@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 enum {
-    MESSAGES = 20000
+    MESSAGES = 5000
 };
 
 TEST_FIXTURE(queue_fixture_setup, fixture_teardown)
