@@ -8,6 +8,9 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "client/checkpoint/format.h"
 #include "tests/checkpoint/game.h"
 
@@ -103,7 +106,7 @@ TEST(a_file_holds_the_pages_that_its_checkpoint_shared)
 TEST(any_flipped_bit_cut_or_addition_is_refused)
 {
     for (size_t i = 0; i < size; i++) {
-        bool in_version = i >= 8 && i < sizeof(struct checkpoint_preamble);
+        bool in_version = i >= 8 && i < sizeof(struct packed_preamble);
 
         bytes[i] ^= (char)(1 << i % 8);
         ck_assert_int_eq(read_result(bytes, size), in_version ? HEAPD_E_VERSION : HEAPD_E_FORMAT);
@@ -118,13 +121,14 @@ TEST(any_flipped_bit_cut_or_addition_is_refused)
 /* The file's contents, to be changed and sealed again with a checksum that is right. */
 static struct {
     struct checkpoint_header header;
+    heapd_identity identity;
     unsigned char rest[ROOM];
 } plain;
 static size_t plain_size;
 
 static void plain_load(void)
 {
-    size_t start = sizeof(struct checkpoint_preamble);
+    size_t start = sizeof(struct packed_preamble);
 
     plain_size = ZSTD_decompress(&plain, sizeof plain, bytes + start, size - start - 8);
     REQUIRE(!ZSTD_isError(plain_size));
@@ -134,7 +138,7 @@ static void plain_load(void)
 static int plain_result(int slack)
 {
     static unsigned char sealed[ROOM];
-    size_t end = sizeof(struct checkpoint_preamble);
+    size_t end = sizeof(struct packed_preamble);
 
     memcpy(sealed, bytes, end);
     end += ZSTD_compress(sealed + end, ROOM / 2, &plain, plain_size, 1) + (size_t)slack;
@@ -169,6 +173,7 @@ TEST(a_file_that_lies_under_a_right_checksum_is_refused)
     ASSERT_LIE(plain.header.page_count = UINT64_MAX, "less than");
     ASSERT_LIE(plain.header.page_count--, "more than");
     ASSERT_LIE(plain.header.state_size = 0, "");
+    ASSERT_LIE(plain.identity.cpu[0] = '\033', "identity");
     ASSERT_LIE(memset(last_record, 0xff, 4), "outside");
     ASSERT_LIE(memcpy(last_record, last_record - RECORD, 4), "out of order");
 }

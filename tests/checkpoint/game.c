@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/checkpoint/format.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 struct game game;
 
