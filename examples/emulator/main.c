@@ -1,4 +1,5 @@
-/* Loads an ARM program into a new guest space, and runs it frame by frame. */
+/* Loads an ARM program into a new guest space, and runs it frame by frame. It answers memory calls
+ * only, so it does not run homebrew. */
 #include "emulator.h"
 
 #include "tools/loader/space.h"
