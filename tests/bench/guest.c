@@ -97,25 +97,52 @@ static void report_tool_reads(const struct full_guest *guest)
     heapd_disconnect(client);
 }
 
-static void report_queries(heapd_client *client)
+enum {
+    FEW_FRAGMENTS = 16,
+    PIECE_PAGES = 3,
+    PIECES = 0x08000000
+};
+
+/* Its heap is so many fragments of three pages, which are writable and read-only in turn. */
+static heapd_space *pieces_create(heapd_client *client, const char *name, uint32_t count)
 {
-    heapd_space *space = bench_space_create(client, "pieces", HEAPD_PROFILE_OLD3DS, 0);
-    uint32_t size = FRAGMENTS * HEAPD_PAGE_SIZE;
-    uint32_t start = bench_control(space, HEAPD_OP_ALLOC, 0x08000000, size, 3);
+    heapd_space *space = bench_space_create(client, name, HEAPD_PROFILE_OLD3DS, 0);
+    uint32_t size = PIECE_PAGES * HEAPD_PAGE_SIZE;
+
+    bench_control(space, HEAPD_OP_ALLOC, PIECES, count * size, 3);
+    for (uint32_t piece = 0; piece < count; piece += 2)
+        bench_control(space, HEAPD_OP_PROTECT, PIECES + piece * size, size, 1);
+    return space;
+}
+
+/* The time of a change that splits a random fragment in three, or joins it again. */
+static double change_time(heapd_space *space, uint32_t count)
+{
+    static uint64_t random = 1;
+
+    return TIME_EACH(uint32_t piece = random_below(&random, count / 2) * 2;
+                     uint32_t page = PIECES + (piece * PIECE_PAGES + 1) * HEAPD_PAGE_SIZE;
+                     bench_control(space, HEAPD_OP_PROTECT, page, HEAPD_PAGE_SIZE, 3);
+                     bench_control(space, HEAPD_OP_PROTECT, page, HEAPD_PAGE_SIZE, 1)) /
+           2;
+}
+
+static void report_fragments(heapd_client *client)
+{
+    heapd_space *space = pieces_create(client, "pieces", FRAGMENTS);
+    heapd_space *few = pieces_create(client, "few", FEW_FRAGMENTS);
     heapd_region region;
 
-    for (uint32_t offset = 0; offset < size; offset += 2 * HEAPD_PAGE_SIZE)
-        bench_control(space, HEAPD_OP_PROTECT, start + offset, HEAPD_PAGE_SIZE, 1);
-    addresses_draw(start, size);
+    addresses_draw(PIECES, FRAGMENTS * PIECE_PAGES * HEAPD_PAGE_SIZE);
     report_duel("QueryMemory at random among 4,096 fragments", "process_vm_readv",
                 DUEL(TIME_EACH(MUST(
                          heapd_query_memory(space, addresses[repeat % ADDRESSES], &region) == 0)),
                      TIME_EACH(remote_read_word(0))),
                 AT_LEAST(20));
-    MUST(region.size == HEAPD_PAGE_SIZE);
-    report_figure("PROT of a page among them",
-                  TIME(MEDIAN_OF(TIME_EACH(bench_control(space, HEAPD_OP_PROTECT, start,
-                                                         HEAPD_PAGE_SIZE, repeat % 2 ? 1 : 3)))));
+    MUST(region.size == PIECE_PAGES * HEAPD_PAGE_SIZE);
+    report_duel("a change to the map, at random among them", "the same among 16",
+                DUEL(change_time(space, FRAGMENTS), change_time(few, FEW_FRAGMENTS)), AT_MOST(2));
+    heapd_space_close(few);
     heapd_space_close(space);
 }
 
@@ -136,7 +163,7 @@ BENCH_GROUP(60, guest, JUDGED, "Guest memory")
     report_loads(&guest, "64 MiB", guest.size);
     report_tool_reads(&guest);
     heapd_space_close(guest.space);
-    report_queries(client);
+    report_fragments(client);
 
     heapd_space *space = bench_space_create(client, "empty", HEAPD_PROFILE_OLD3DS, 0);
 
