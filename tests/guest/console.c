@@ -139,3 +139,32 @@ TEST(a_map_holds_8192_fragments)
     assert_region(0x1234000, 0, 0x2000000, 3, 5);
     ck_assert_uint_eq(edit(change), 0xd86007f3);
 }
+
+TEST(a_services_block_at_address_0_takes_a_gap_of_the_old_linear_window)
+{
+    uint32_t linear = succeed(control(GUEST_OP_ALLOC_LINEAR, 0, 0, 0x3000, 3));
+    uint32_t font = succeed(service_create(0x2000, 1));
+    uint32_t address = succeed(CALL(guest_block_map, font, 0, 1));
+
+    ck_assert_uint_eq(address, linear + 0x3000);
+    assert_region(address, address, 0x2000, 1, GUEST_SHARED);
+    succeed(CALL(guest_block_unmap, font, address));
+    assert_result(CALL(guest_block_map, succeed(block_create(0, 0x1000, 3)), 0, 3),
+                  GUEST_OUT_OF_RANGE);
+}
+
+TEST(a_block_is_made_of_the_images_data_and_mapped_in_the_heaps_window)
+{
+    fixture_start(GUEST_OLD3DS, 0);
+
+    uint32_t block = succeed(block_create(0x08000000, 0x1000, 1));
+    assert_region(0x08000000, 0x08000000, 0x1000, 1, GUEST_LOCKED);
+    succeed(CALL(guest_block_map, block, 0x09000000, 1));
+    store(0x08000000, 7);
+    ck_assert_uint_eq(load(0x09000000), 7);
+    succeed(CALL(guest_block_unmap, block, 0x09000000));
+    succeed(CALL(guest_block_close, block));
+    assert_region(0x08000000, 0x08000000, 0x1000, 3, GUEST_PRIVATE);
+    assert_result(block_create(0x00100000, 0x1000, 1), GUEST_WRONG_STATE);
+    assert_result(block_create(0x0ffff000, 0x1000, 1), GUEST_WRONG_STATE);
+}
