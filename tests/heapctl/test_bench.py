@@ -34,8 +34,8 @@ class Bench(DaemonCase):
         return report
 
     def assert_nothing_is_left(self):
-        listing = self.ask("ls")
-        self.assertEqual((listing["heaps"], listing["spaces"]), ([], []))
+        """The daemon takes a large client's blocks back in slices, after it has hung up."""
+        wait_until(lambda: not (listing := self.ask("ls"))["heaps"] and not listing["spaces"])
 
     def test_every_workload_runs_clean_on_each_of_its_paths(self):
         for path, more in [("socket", []), ("lease", ["snapshot", "names", "queues"])]:

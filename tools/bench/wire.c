@@ -135,7 +135,7 @@ void wire_close(struct wire *wire)
 
     if (!wire->worker || wire->socket < 0)
         return;
-    /* The daemon hangs up in turn, once it has taken the client's blocks and spaces back. */
+    /* The daemon hangs up in turn, once it has ended the client. */
     if (!shutdown(wire->socket, SHUT_WR) && wire->received)
         while (wire_await(wire) && read(wire->socket, unwanted, sizeof(unwanted)) > 0)
             ;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "tools/commands/overview.h"
+#include "tools/commands/sites.h"
 #include "tools/commands/snapshot.h"
 
 static void validate_command(struct call *call)
@@ -41,6 +42,7 @@ static void leak_answer(struct answer *answer, const struct overview *overview,
 static void leaks_command(struct call *call)
 {
     uint64_t after = arg_number(call, "--after", 0);
+    bool by_site = arg_given(call, "--by-site");
     struct snapshot snapshot;
     struct overview overview;
     uint64_t count = 0;
@@ -48,8 +50,13 @@ static void leaks_command(struct call *call)
 
     if (!snapshot_take(call, &snapshot) || !overview_take(call, &overview))
         return;
-    if (after && !snapshot.summary.guard_size) {
-        call_refuse(call, HEAPD_E_UNSUPPORTED, "--after needs a heap made with --debug");
+    if ((after || by_site) && !snapshot.summary.guard_size) {
+        call_refuse(call, HEAPD_E_UNSUPPORTED, "%s needs a heap made with --debug or HEAPD_DEBUG=1",
+                    after ? "--after" : "--by-site");
+        return;
+    }
+    if (by_site) {
+        sites_answer(call, &snapshot, after);
         return;
     }
     qsort(snapshot.blocks, snapshot.summary.block_count, sizeof(*snapshot.blocks), oldest_first);
@@ -78,10 +85,12 @@ static const struct command commands[] = {
      .example = "validate frames",
      .perform = validate_command},
     {.name = "leaks",
-     .arguments = "HEAP [--after ID]",
+     .arguments = "HEAP [--after ID] [--by-site]",
      .summary = "List the live blocks, with who allocated them",
      .details = "In a debug heap each block has an allocation id, and the oldest comes first.\n\n"
-                "  --after ID  only the blocks that were allocated after this one",
+                "  --after ID  only the blocks that were allocated after this one\n"
+                "  --by-site   rank the places in programs that allocated them; with addr2line\n"
+                "              installed and symbols in the program, by function and line",
      .example = "leaks frames",
      .perform = leaks_command},
 };
