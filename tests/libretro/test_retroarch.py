@@ -86,7 +86,7 @@ class RetroArch:
     def quit(self) -> int:
         """With run-ahead, RetroArch ignores QUIT. It saves on this signal just the same."""
         self.process.terminate()
-        return self.process.wait(PATIENCE)
+        return int(self.process.wait(PATIENCE))
 
 
 class Session:
