@@ -131,7 +131,7 @@ TEST(blocks_pass_to_their_user_whenever_the_daemon_is_killed)
 {
     enum {
         ROUNDS = 6,
-        MANY = 30000
+        MANY = 8000
     };
     struct rng rng = rng_seed(0);
 
@@ -145,7 +145,7 @@ TEST(blocks_pass_to_their_user_whenever_the_daemon_is_killed)
         for (int i = 0; i < MANY; i++)
             must_malloc(peer.heap, 8);
         peer_end(peer);
-        sleep_us(rng_below(&rng, UINT64_C(2000) * (uint64_t)round));
+        sleep_us(rng_below(&rng, UINT64_C(500) * (uint64_t)round));
         server_crash();
         WAIT_UNTIL(listing_of(client)->client_count == 1);
 

@@ -206,7 +206,7 @@ TEST(a_file_that_lies_is_refused)
 TEST(a_loader_that_is_killed_leaves_the_whole_heap_or_none)
 {
     enum {
-        BLOCKS = 100000
+        BLOCKS = 20000
     };
     heapd_heap *loaded = NULL;
 

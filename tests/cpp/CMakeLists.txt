@@ -1,7 +1,8 @@
 enable_language(CXX)
 find_package(Boost REQUIRED)
 
-heapd_add_test(cpp header.cpp example.c LIBRARIES Boost::headers NEEDS heapd heapctl index)
+heapd_add_test(cpp_example example.c NEEDS heapd heapctl index LABELS plain)
+heapd_add_test(cpp header.cpp LIBRARIES Boost::headers NEEDS heapd)
 set_target_properties(test_cpp PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 
 # The header by itself, with the warnings that its strictest users turn on.
