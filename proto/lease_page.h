@@ -87,7 +87,7 @@ static inline uint64_t lease_grain_bytes(uint64_t reserved)
 
 static inline uint64_t word_make(uint32_t generation, uint64_t requested, uint32_t state)
 {
-    return ((uint64_t)generation << 32) + requested * 8 + state;
+    return generation * (UINT64_C(1) << 32) + requested * 8 + state;
 }
 
 static inline uint32_t word_state(uint64_t word)
