@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(heapd VERSION 0.1.0 LANGUAGES C
+project(heapd VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Shared-memory heaps and guest address spaces")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
