@@ -100,7 +100,9 @@ struct space_file {
     struct space_tenure {
         uint32_t owner, owner_pid;
         uint32_t changes;
-        uint8_t keep, ended, unused[2];
+        uint8_t keep, ended;
+        uint8_t has_areas; /* false while the daemon is of the first release */
+        uint8_t unused;
     } tenure;
     uint64_t restores;
     char name[NAME_SIZE], heap_name[NAME_SIZE];

@@ -80,7 +80,8 @@ int heapd_bank_mirror(heapd_space *space, const char *name, void *source, uint64
         return fail(HEAPD_E_INVALID, "the only flag for a mirrored bank is HEAPD_BANK_CONSTANT");
 
     int error = space_check(space, SPACE_TO_OWN);
-    if (error || (error = bank_call(space, call)) || (error = bank_find(space, name, bank)))
+    if (error || (error = space_check_daemon(space)) || (error = bank_call(space, call)) ||
+        (error = bank_find(space, name, bank)))
         return error;
     return heapd_bank_move(space, bank->handle, source);
 }

@@ -11,6 +11,7 @@
 struct space_halt {
     struct held_job job; /* no ticket if the daemon does not know of the halt */
     int timeout_ms;
+    bool has_exchange;
     uint64_t sequence, frame;
     struct guest guest, fitted;
     unsigned char state[SPACE_MAX_STATE_SIZE];
@@ -88,9 +89,12 @@ static int halt_take(heapd_space *space, enum halt_purpose purpose, struct space
     if (saves && space->heap->read_only && !space->page->tenure.owner)
         return 0;
 
-    int error = job_begin(
-        space, saves ? HEAPD__JOB_KIND__JOB_FREEZE_WITH_BLOB : HEAPD__JOB_KIND__JOB_RESTORE,
-        halt->timeout_ms, &halt->job);
+    Heapd__JobKind kind = saves                         ? HEAPD__JOB_KIND__JOB_FREEZE_WITH_BLOB
+                          : space_has_old_daemon(space) ? HEAPD__JOB_KIND__JOB_FREEZE
+                                                        : HEAPD__JOB_KIND__JOB_RESTORE;
+    halt->has_exchange = kind == HEAPD__JOB_KIND__JOB_FREEZE;
+
+    int error = job_begin(space, kind, halt->timeout_ms, &halt->job);
     return error || !saves ? error : blob_capture_as_tool(space, capture);
 }
 
@@ -256,6 +260,8 @@ static int restore_directly(heapd_space *space, const struct space_restore *rest
         return fail(HEAPD_E_MISMATCH, SPACE_OBJECTION_FORMAT, space->page->name, objection);
     guest_save(&space->halt->fitted, space->halt->state);
     message.state = (ProtobufCBinaryData){message.state_size, space->halt->state};
+    if (space_has_old_daemon(space))
+        memcpy(space->exchange->staged_state, message.state.data, message.state.len);
     error = client_ask(space->client, REQUEST(RESTORE), &message);
     if (error)
         return error;
@@ -268,16 +274,29 @@ static int restore_directly(heapd_space *space, const struct space_restore *rest
     return 0;
 }
 
+/* An old daemon has only the exchange, which is the halt's already. */
+static int area_reserve(heapd_space *space, const Heapd__Restore *message, Heapd__Area *answer)
+{
+    const struct space_file *page = space->page;
+    Heapd__ReserveArea reserve = {.space = space->id,
+                                  .ticket = message->ticket,
+                                  .blob_size = message->blob_size,
+                                  .page_count = message->page_count};
+
+    if (!space->halt->has_exchange)
+        return client_fetch(space->client, REQUEST(RESERVE_AREA), &reserve, REPLY(AREA), answer);
+    if (message->blob_size > SPACE_EXCHANGE_BLOB_SIZE ||
+        message->page_count > guest_most_pages(&guest_profiles[page->profile], page->budget))
+        return fail(HEAPD_E_VERSION, "a restore this large needs a newer daemon; restart it");
+    return 0;
+}
+
 /* Everything is staged first, so the daemon can finish whoever dies. */
 static int restore_by_staging(heapd_space *space, const struct space_restore *restore)
 {
     Heapd__Restore message = restore_message(space, restore);
-    Heapd__ReserveArea reserve = {.space = space->id,
-                                  .ticket = message.ticket,
-                                  .blob_size = message.blob_size,
-                                  .page_count = message.page_count};
     Heapd__Area answer = {0};
-    int error = client_fetch(space->client, REQUEST(RESERVE_AREA), &reserve, REPLY(AREA), &answer);
+    int error = area_reserve(space, &message, &answer);
 
     if (error)
         return error;
@@ -296,7 +315,11 @@ static int restore_by_staging(heapd_space *space, const struct space_restore *re
         error = fail_for_change(space);
     if (error || (error = client_ask(space->client, REQUEST(RESTORE), &message)))
         return error;
-    return job_await(space, message.ticket);
+    error = job_await(space, message.ticket);
+    /* With no owner, an old daemon leaves the copying to the tool. */
+    for (uint32_t i = 0; !error && space->page->staged.copier && i < message.page_count; i++)
+        space_copy_staged(&staging, i, &space->halt->fitted, space->view.memory);
+    return error;
 }
 
 /* Whether anyone could still see the guest's memory if the owner died. */
@@ -310,7 +333,7 @@ int space_restore(heapd_space *space, const struct space_restore *restore)
     struct space_halt *halt = space->halt;
     int error = 0;
 
-    if (space->is_owner && memory_outlives_owner(space))
+    if (space->is_owner && memory_outlives_owner(space) && !space_has_old_daemon(space))
         error = job_begin(space, HEAPD__JOB_KIND__JOB_RESTORE, halt->timeout_ms, &halt->job);
     if (error)
         return error;

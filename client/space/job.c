@@ -103,6 +103,8 @@ static int job_poll(heapd_space *space, uint32_t ticket, uint64_t deadline, stru
     outcome->done = status->done;
     outcome->frame = status->frame;
     outcome->job = (struct held_job){ticket, status->blob_size, status->blob_area};
+    if (space_has_old_daemon(space) && space->page->tenure.owner)
+        outcome->job.blob_size = space->exchange->blob_size;
     if (status->done && status->error)
         error = job_fail(space, status);
     else if (status->done)
@@ -159,11 +161,14 @@ static int job_submit(heapd_space *space, Heapd__SubmitJob *submit, int timeout_
         submit->expires_ms =
             clock_ns(CLOCK_REALTIME) / NS_PER_MS + (uint64_t)timeout_ms + EXPIRY_MS;
 
-    int error = client_complete(space->client, &call, &(Heapd__JobStatus){0});
+    Heapd__JobStatus status = {0};
+    int error = client_complete(space->client, &call, &status);
     if (error && error != HEAPD_E_TIMEOUT)
         return error;
-    if (!error)
+    if (!error) {
+        submit->ticket = status.ticket; /* an old daemon chooses its own */
         error = job_wait(space, submit->ticket, deadline, outcome);
+    }
     if (error == HEAPD_E_TIMEOUT && !outcome->done)
         job_end_later(space, submit->ticket);
     else if ((error || !keeps) && !space->page->tenure.ended)

@@ -222,7 +222,7 @@ static int space_write(heapd_space *space, struct guest_access access, const voi
     int error =
         data || !access.size ? space_check(space, SPACE_TO_WRITE) : fail_missing("the data");
 
-    if (error)
+    if (error || (access.bank && (error = space_check_daemon(space))))
         return error;
     if (!space->is_owner || access.permissions == GUEST_CHANGE ||
         access_reaches_mirror(space, access))

@@ -65,6 +65,14 @@ int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, void *body, u
     return 0;
 }
 
+int space_check_daemon(const heapd_space *space)
+{
+    return space_has_old_daemon(space)
+               ? fail(HEAPD_E_VERSION,
+                      "this needs a newer daemon than the one that runs; restart it")
+               : 0;
+}
+
 void space_unprotect(heapd_space *space)
 {
     if (protections_exist(space->heap))

@@ -81,6 +81,14 @@ enum space_need {
 
 /* 0 if the space has not ended, and the handle has the right. It needs no daemon. */
 int space_check(const heapd_space *space, enum space_need need);
+/* A user's own daemon stays as it is when the package is upgraded, until they restart it. */
+static inline bool space_has_old_daemon(const heapd_space *space)
+{
+    return !space->page->tenure.has_areas;
+}
+
+/* Fails for what such a daemon would misunderstand. */
+int space_check_daemon(const heapd_space *space);
 /* A whole call that may change the map. `*id` is the message's field for the space. */
 int space_drive(heapd_space *space, Heapd__Request__BodyCase kind, void *body, uint32_t *id,
                 heapd_answer *answer);

@@ -403,6 +403,8 @@ void spaces_recover(void)
     table_for_each (space, &spaces) {
         guest_recover(&space->page->guest);
         space_publish(space);
+        SPACE_SET(space, space->page->tenure.has_areas, true);
+        state_commit();
         space->may_have_lost_importer = space->shares;
         space->warm.is_unwanted = true;
         backing_note_litter(space);
@@ -511,6 +513,7 @@ struct space *space_new(const struct attachment *attachment, const char name[NAM
 
     struct space_file *page = space->page;
     page->identity = *identity;
+    page->tenure.has_areas = true;
     page->id = table_key(&spaces, space);
     page->profile = guest->profile;
     page->budget = guest->budget;
