@@ -184,7 +184,11 @@ size_t heapd_block_size(heapd_heap *heap, const void *block);
 heapd_ref heapd_share(heapd_heap *heap, void *block);
 /* Checks a ref and pins its block: the safe way to read another's. Either output may be NULL. */
 int heapd_hold(heapd_heap *heap, heapd_ref ref, void **block, size_t *size);
+/* As heapd_hold, for a block that is known by its start, such as a message. */
+int heapd_hold_at(heapd_heap *heap, const void *block, heapd_ref *ref, size_t *size);
 int heapd_release(heapd_heap *heap, heapd_ref ref);
+/* Need not wait, so a refusal may go unreported. The client's next request comes after it. */
+int heapd_release_soon(heapd_heap *heap, heapd_ref ref);
 /* No check and no pin: for a block that was handed to the caller. It makes no request, unless the
  * caller has protected whole pages of this heap. */
 void *heapd_resolve(heapd_heap *heap, heapd_ref ref);
