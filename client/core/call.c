@@ -31,6 +31,7 @@ struct exchange {
     uint64_t deadline;
     uint64_t next_question; /* when to ask the program whether it gives up */
     int *descriptor;
+    bool need_not_wait;
     Heapd__Reply reply;
 };
 
@@ -359,6 +360,20 @@ static void nudge_send(heapd_client *client)
         client_end_unasked(client);
 }
 
+/* NULL if there is no memory. */
+static struct posted *posted_new(Heapd__Request__BodyCase kind, void *body)
+{
+    struct posted *posted = malloc(sizeof(*posted));
+
+    if (!posted)
+        return NULL;
+    *posted = (struct posted){.kind = kind, .body = body_copy(kind, body)};
+    if (posted->body)
+        return posted;
+    free(posted);
+    return NULL;
+}
+
 /* Returns the next one. */
 static struct posted *posted_free(struct posted *posted)
 {
@@ -369,8 +384,16 @@ static struct posted *posted_free(struct posted *posted)
     return next;
 }
 
+static void begun_forget(heapd_client *client)
+{
+    if (client->begun)
+        posted_free(client->begun);
+    client->begun = NULL;
+}
+
 void client_drop_posted(heapd_client *client)
 {
+    begun_forget(client);
     while (client->posted)
         client->posted = posted_free(client->posted);
 }
@@ -382,6 +405,7 @@ static void posted_send(heapd_client *client)
         Heapd__Request request = request_of(client->last_id + 1, posted->kind, posted->body);
 
         if (envelope_put(&client->output, &request.base)) {
+            begun_forget(client); /* only the last request is safe to send again */
             client->last_id++;
             client->unanswered = true;
             buffer_send(&client->output, client->socket, -1, MSG_DONTWAIT);
@@ -428,15 +452,10 @@ void client_probe(heapd_client *client)
 
 void client_post(heapd_client *client, Heapd__Request__BodyCase kind, void *body)
 {
-    struct posted *posted = malloc(sizeof(*posted));
+    struct posted *posted = posted_new(kind, body);
 
     if (!posted)
         return;
-    *posted = (struct posted){client->posted, kind, body_copy(kind, body)};
-    if (!posted->body) {
-        free(posted);
-        return;
-    }
     while (!atomic_compare_exchange_weak(&client->posted, &posted->next, posted))
         continue;
     owed_send(client);
@@ -473,23 +492,66 @@ static int request_complete(struct exchange *exchange)
     return error;
 }
 
-/* The daemon keeps one reply for each client, so an unanswered request is seen through first. */
-static int call_locked(struct exchange *exchange, const struct call *call)
+/* Sends what is in the output. False if the caller should read on after all: the reply is there
+ * already, or the socket is full or has ended. */
+static bool request_leave_unanswered(heapd_client *client, const Heapd__Request *request)
+{
+    struct pollfd current = {.fd = client->socket, .events = POLLIN};
+
+    buffer_send(&client->output, client->socket, -1, MSG_DONTWAIT);
+    if (buffer_length(&client->output) > 0 || poll(&current, 1, 0) != 0)
+        return false;
+    client->begun = posted_new(request->body_case, request->sync); /* any member of the union */
+    client->unanswered = client->begun;
+    return client->unanswered;
+}
+
+/* Gets a request to the daemon, or to the next one. `error` is how the socket was last found. */
+static int request_deliver(struct exchange *exchange, const Heapd__Request *request, int error,
+                           bool need_not_wait)
 {
     heapd_client *client = exchange->client;
-    Heapd__Request request =
-        request_of(client->last_id + 1, call->kind, body_init(call->kind, call->body));
-    int error = client->socket < 0 ? CALL_CUT : client->unanswered ? request_complete(exchange) : 0;
 
-    exchange->descriptor = call->descriptor;
     while (!error || (error == CALL_CUT && !(error = client_resume(exchange)))) {
-        if ((error = request_put(client, &request)))
+        if ((error = request_put(client, request)))
             break;
-        client->last_id = request.id;
+        client->last_id = request->id;
+        if (need_not_wait && request_leave_unanswered(client, request)) {
+            exchange->reply = (Heapd__Reply)HEAPD__REPLY__INIT;
+            return 0;
+        }
         if (!(error = request_complete(exchange)))
-            return reply_error(&exchange->reply);
+            break;
     }
     return error;
+}
+
+/* The daemon keeps one reply for each client, so an unanswered request is seen through first. */
+static int last_request_finish(struct exchange *exchange)
+{
+    heapd_client *client = exchange->client;
+    int error = client->socket < 0 ? CALL_CUT : client->unanswered ? request_complete(exchange) : 0;
+
+    if (client->begun && error == CALL_CUT) {
+        Heapd__Request again =
+            request_of(client->last_id, client->begun->kind, client->begun->body);
+
+        error = request_deliver(exchange, &again, error, false);
+    }
+    if (error != HEAPD_E_TIMEOUT)
+        begun_forget(client);
+    return error;
+}
+
+static int call_locked(struct exchange *exchange, const struct call *call)
+{
+    Heapd__Request request =
+        request_of(exchange->client->last_id + 1, call->kind, body_init(call->kind, call->body));
+    int error = last_request_finish(exchange);
+
+    exchange->descriptor = call->descriptor;
+    error = request_deliver(exchange, &request, error, exchange->need_not_wait);
+    return error ? error : reply_error(&exchange->reply);
 }
 
 static int call_for_descriptor(struct exchange *exchange, const struct call *call)
@@ -508,11 +570,13 @@ static int call_for_descriptor(struct exchange *exchange, const struct call *cal
     return error;
 }
 
-int client_perform(heapd_client *client, const struct call *call, void *answer)
+static int call_perform(heapd_client *client, const struct call *call, bool need_not_wait,
+                        void *answer)
 {
     DEFER_CANCELLATION;
     KEEP_ERRNO;
-    struct exchange exchange = {.client = client, .deadline = call->deadline};
+    struct exchange exchange = {
+        .client = client, .deadline = call->deadline, .need_not_wait = need_not_wait};
     int error = client_check(client);
 
     if (error || (error = client_lock(&exchange)))
@@ -526,6 +590,11 @@ int client_perform(heapd_client *client, const struct call *call, void *answer)
     else if (answer)
         memcpy(answer, &exchange.reply.refusal, sizeof(void *)); /* any member of the union */
     return error;
+}
+
+int client_perform(heapd_client *client, const struct call *call, void *answer)
+{
+    return call_perform(client, call, false, answer);
 }
 
 void client_finish(heapd_client *client)
@@ -570,6 +639,15 @@ int client_fetch(heapd_client *client, Heapd__Request__BodyCase kind, void *body
 int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, void *body)
 {
     return client_complete(client, &(struct call){.kind = kind, .body = body}, NULL);
+}
+
+int client_begin(heapd_client *client, Heapd__Request__BodyCase kind, void *body)
+{
+    int error = call_perform(client, &(struct call){.kind = kind, .body = body}, true, NULL);
+
+    if (!error)
+        client_finish(client);
+    return error;
 }
 
 int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind, void *body,

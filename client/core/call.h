@@ -44,6 +44,9 @@ int client_fetch(heapd_client *client, Heapd__Request__BodyCase kind, void *body
                  Heapd__Reply__BodyCase expected, void *copy);
 /* A whole call that has an empty reply. */
 int client_ask(heapd_client *client, Heapd__Request__BodyCase kind, void *body);
+/* As client_ask with a body, but it may return once the request is sent. The next call then sees it
+ * through, also after a restart, and ignores a refusal. */
+int client_begin(heapd_client *client, Heapd__Request__BodyCase kind, void *body);
 /* A whole call that has an empty reply and a descriptor, which becomes the caller's. */
 int client_ask_descriptor(heapd_client *client, Heapd__Request__BodyCase kind, void *body,
                           int *descriptor);

@@ -202,7 +202,7 @@ static void client_hang_up(heapd_client *client)
         (client->forks_before != forks && client_leave(client)))
         return;
     shutdown(client->lifeline.fd, SHUT_WR);
-    if (client->socket >= 0 && !client->unanswered)
+    if (client->socket >= 0 && (!client->unanswered || client->begun))
         poll_until(&current, deadline_after(GOODBYE_MS));
 }
 

@@ -35,6 +35,7 @@ struct heapd_client {
     int socket; /* whichever of the two carries the calls, or -1 */
     uint64_t last_id;
     bool unanswered;      /* nobody waited for the reply to the last request */
+    struct posted *begun; /* that request, if it must be sent again after a restart */
     char end_reason[256]; /* if the daemon gave one; constant once `gone` is set */
     unsigned char token[TOKEN_SIZE];
     struct spin spin;

@@ -17,6 +17,23 @@ ROW(heapd_claim)
     TRY(heapd_claim(NEEDED(heap), ref, NULL, NULL));
 }
 
+ROW(heapd_hold_at)
+{
+    heapd_heap *heap = the_heap();
+    void *block = must_malloc(heap, 64);
+    heapd_ref ref = heapd_share(heap, block);
+
+    TRY(heapd_hold_at(NEEDED(heap), block, NEEDED(&ref), NULL));
+}
+
+ROW(heapd_release_soon)
+{
+    heapd_heap *heap = the_heap();
+    heapd_ref ref = heapd_offer(heap, must_malloc(heap, 64));
+
+    TRY(heapd_release_soon(NEEDED(heap), ref));
+}
+
 ROW(heapd_leave_offers)
 {
     heapd_heap *heap = the_heap();

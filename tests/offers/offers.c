@@ -2,6 +2,8 @@
 #include "tests/support/fixture.h"
 #include "tests/support/suite.h"
 
+#include <signal.h>
+
 static heapd_client *sender, *receiver;
 static heapd_heap *from, *to;
 static void *block;
@@ -49,6 +51,56 @@ TEST(each_offer_is_claimed_once_and_the_last_release_frees_the_block)
     ck_assert_uint_eq(summary_of(to).live_blocks, 1);
     OK(heapd_release(from, ref));
     ck_assert_uint_eq(summary_of(to).live_blocks, 0);
+}
+
+TEST(a_block_is_held_by_its_start_only_if_it_is_shared)
+{
+    heapd_ref ref = 0;
+    size_t size = 0;
+    heapd_ref shared = heapd_share(from, block);
+    char *start = heapd_resolve(to, shared);
+    char *unshared = start + ((char *)must_malloc(from, 1000) - (char *)block);
+
+    REQUIRE(heapd_hold_at(to, start + 16, &ref, NULL) < 0);
+    REQUIRE(heapd_hold_at(to, unshared, &ref, NULL) < 0);
+    OK(heapd_hold_at(to, start, &ref, &size));
+    ck_assert_uint_eq(ref, shared);
+    ck_assert_uint_eq(size, 1000);
+    OK(heapd_release(to, ref));
+}
+
+TEST(a_release_that_nobody_waits_for_takes_effect_once_through_a_crash)
+{
+    heapd_ref ref = heapd_share(from, block);
+
+    OK(heapd_hold(to, ref, NULL, NULL));
+    /* The first socket outlasts a crash with what is unread in it, and the later ones do not. */
+    for (int crash = 0; crash < 3; crash++) {
+        bool is_served = crash == 1;
+
+        OK(heapd_hold(to, ref, NULL, NULL));
+        OK(kill(server->pid, SIGSTOP));
+        OK(heapd_release_soon(to, ref));
+        if (is_served) {
+            OK(kill(server->pid, SIGCONT));
+            OK(heapd_sync(sender));
+        }
+        server_crash();
+        OK(heapd_sync(receiver));
+    }
+    OK(heapd_release(to, ref));
+    EXPECT(heapd_release(to, ref), HEAPD_E_NOT_HELD);
+}
+
+TEST(a_release_reaches_a_restarted_daemon_with_no_further_call)
+{
+    heapd_ref ref = heapd_offer(from, block);
+
+    OK(heapd_claim(to, ref, NULL, NULL));
+    server_crash();
+    OK(heapd_release_soon(from, ref));
+    OK(heapd_release(to, ref));
+    WAIT_UNTIL(summary_of(to).live_blocks == 0);
 }
 
 TEST(offers_end_with_their_client)

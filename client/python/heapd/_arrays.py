@@ -8,7 +8,6 @@ receiver by one that closes the heap or exits while its parent lives.
 Only multiprocessing's pickler is told of this. The pickle module copies, as a file needs.
 """
 
-import contextlib
 import ctypes
 import importlib
 import math
@@ -33,6 +32,7 @@ numpy = importlib.import_module("numpy")
 MAX_CLEARED = 64 << 20
 # After a queue's thread has sent what it had, which multiprocessing waits for at -5.
 EXIT_PRIORITY = -100
+IS_READ_ONLY = operator.attrgetter("_read_only")
 
 
 class Claim:
@@ -63,7 +63,7 @@ class Claim:
 
     def end(self) -> None:
         if self.ref:
-            brief.heapd_release(self.heap._pointer, c_uint64(self.ref))
+            brief.heapd_release_soon(self.heap._pointer, c_uint64(self.ref))
         else:
             lib.heapd_free(self.heap._pointer, c_void_p(self.address))
         self.heap._unpin_quietly()
@@ -151,10 +151,11 @@ def claim_at(place: Place, ref: int) -> Memory:
     """Uses a handle that this process has open, if there is one."""
     with Process.current.lock:
         heaps = [heap for heap in Process.current.heaps if heap._place == place]
-    for heap in sorted(heaps, key=operator.attrgetter("_read_only")):
-        # The name may have gone to another heap since this one was opened.
-        with contextlib.suppress(ClosedError, StaleError):
+    for heap in sorted(heaps, key=IS_READ_ONLY):
+        try:
             return claim_in(heap, ref)
+        except (ClosedError, StaleError):
+            continue  # The name may have gone to another heap since this one was opened.
 
     socket_path, path = place
     client = connect(socket_path)

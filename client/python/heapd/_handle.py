@@ -94,8 +94,10 @@ class Handle:
                     self._parent._unpin_quietly()
 
     def _unpin_quietly(self) -> None:
-        with contextlib.suppress(Error):
+        try:
             self._unpin()
+        except Error:
+            pass  # contextlib.suppress would cost more than all the rest.
 
     @contextlib.contextmanager
     def _pinned(self) -> Iterator[ctypes.c_void_p]:

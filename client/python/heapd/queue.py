@@ -1,6 +1,6 @@
 """Queues of blocks, and their subscribers. docs/queues.md has the rules."""
 
-from ctypes import byref, c_int, c_size_t, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from typing import TYPE_CHECKING, Any, AsyncIterator, Generator, Iterator, Optional, Union
 
 from ._handle import Handle
@@ -58,6 +58,14 @@ class Queue(Handle):
         check(code)
 
 
+class Message(Block):
+    """A held block whose release nobody waits for."""
+
+    def _release(self) -> None:
+        self._held = False
+        check(lib.heapd_release_soon(self._heap._pointer, c_uint64(self._ref)))
+
+
 class Subscriber(Handle):
     """From Queue.subscribe. `await subscriber` receives one message.
 
@@ -94,13 +102,14 @@ class Subscriber(Handle):
         return descriptor
 
     def _receive(self, timeout_ms: c_int) -> Block:
-        address, size = c_void_p(), c_size_t()
+        address, size, ref, held_size = c_void_p(), c_size_t(), c_uint64(), c_size_t()
         with self._pinned() as subscriber:
             check(lib.heapd_receive(subscriber, timeout_ms, byref(address), byref(size)))
-            found = self._heap.query(address.value)
-        if (found.start, found.requested) != (address.value, size.value):
+            check(lib.heapd_hold_at(self._heap._pointer, address, byref(ref), byref(held_size)))
+            message = Message(self._heap, address.value or 0, size.value, ref.value)
+        if held_size.value != size.value:
+            message.close()
             raise EndedError("the subscriber or its queue has been removed", "ended")
-        message = self._heap.hold(found.ref)
         message._protected = True
         return message
 
