@@ -172,6 +172,25 @@ TEST(the_new_library_works_with_the_released_daemon_and_through_its_upgrade)
     after_upgrade();
 }
 
+TEST_LOOP(the_new_library_restores_with_the_released_daemon, 2)
+{
+    heapd_checkpoint *checkpoint;
+
+    server_start((struct test_daemon_options){.binary = RELEASED_DAEMON});
+
+    heapd_client *client = client_new();
+    heapd_space *space = space_create(client, "game", HEAPD_PROFILE_HLE,
+                                      _i ? HEAPD_SPACE_OWNERLESS : HEAPD_SPACE_KEEP);
+    OK(heapd_store32(space, DATA, 1));
+    OK(heapd_checkpoint_save(space, NULL, FOR_EVER, &checkpoint));
+    OK(heapd_store32(space, DATA, 2));
+    OK(heapd_checkpoint_restore(space, checkpoint, FOR_EVER));
+    ck_assert_uint_eq(load(space, DATA), 1);
+    EXPECT(heapd_bank_write(space, 1, DATA, "x", 1), HEAPD_E_VERSION);
+    heapd_checkpoint_free(checkpoint);
+    heapd_disconnect(client);
+}
+
 TEST(a_program_built_against_the_released_header_runs_on_the_new_library)
 {
     before_upgrade(NULL, LIBRARY_DIR, test_daemon_kill);
