@@ -176,13 +176,30 @@ static void replies_take(void)
     }
 }
 
-static void wire_start(struct wire *wire)
+/* A small queue with a subscriber, since the fuzzer would seldom get so far by itself. */
+static void queue_start(struct wire *wire, uint32_t heap, struct dice *dice)
+{
+    Heapd__OpenQueue open = {.heap = heap,
+                             .name = bytes_of(wire == wires ? "a" : "b"),
+                             .capacity = 1,
+                             .when_full = (Heapd__WhenFull)(dice_byte(dice) % 4),
+                             .maps = true};
+
+    reply_remember(wire_must(wire, BODY(OPEN_QUEUE), &open));
+
+    Heapd__Subscribe subscribe = {.heap = heap, .queue = wire->reply.opened_queue->queue};
+    reply_remember(wire_must(wire, BODY(SUBSCRIBE), &subscribe));
+}
+
+static void wire_start(struct wire *wire, struct dice *dice)
 {
     embedded_connect(wire);
     wire_hello(wire, 0);
     reply_remember(&wire->reply);
-    wire_open(wire, "a", 0);
+
+    uint32_t heap = wire_open(wire, "a", 0);
     reply_remember(&wire->reply);
+    queue_start(wire, heap, dice);
 }
 
 /* A space needs so many of its fields to be right that it gets a step of its own. */
@@ -238,7 +255,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memories[1] = (struct memory){"size", 0x1000};
     memory_count = 2;
     for (int i = WIRES - 1; i >= 0; i--)
-        wire_start(&wires[i]);
+        wire_start(&wires[i], &dice);
     while (dice.left > 0)
         step(&dice);
     for (int i = 0; i < WIRES; i++)
