@@ -5,6 +5,7 @@
 #include "daemon/model/lease/free_queue.h"
 #include "daemon/model/lease/recall.h"
 #include "daemon/model/queue/upkeep.h"
+#include "daemon/model/space/space.h"
 
 #include <uv.h>
 
@@ -77,12 +78,22 @@ static void lease_tick(struct lease *lease)
     hosted_heap_note_use(lease->attachment->hosted);
 }
 
+/* What does not fit in the slice is left to each space's chore. */
+static void spaces_discard_unused(const struct hosted_heap *hosted)
+{
+    struct space *space;
+
+    LIST_FOREACH (space, &hosted->spaces, of_heap)
+        space_discard_unused(space);
+}
+
 static void on_tick(uv_timer_t *handle)
 {
     struct hosted_heap *hosted;
     struct lease *lease;
 
     (void)handle;
+    slice_begin();
     LIST_FOREACH (lease, &leases, link)
         lease_tick(lease);
     table_for_each (hosted, &hosted_heaps) {
@@ -94,6 +105,8 @@ static void on_tick(uv_timer_t *handle)
         chore_queue(&hosted->decay, hosted_heap_decay);
         if (--hosted->decays_due)
             tick_schedule();
+        else
+            spaces_discard_unused(hosted);
     }
 }
 
@@ -121,8 +134,10 @@ bool hosted_heap_trim(struct hosted_heap *hosted)
 
     if (!leases_recall_heap(hosted))
         return false;
-    if (!hosted->is_trimming)
+    if (!hosted->is_trimming) {
         heap_discard_restart(&hosted->heap);
+        spaces_discard_unused(hosted);
+    }
     hosted->is_trimming = !hosted_heap_discard_unused(hosted);
     if (hosted->is_trimming)
         return effort_pause();
