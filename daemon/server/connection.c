@@ -14,8 +14,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* Most peers close within a moment, so the checks start soon, and then slow down. */
 enum {
-    UNREAD_CHECK_MS = 1000
+    FIRST_UNREAD_CHECK_MS = 2,
+    MOST_UNREAD_CHECK_MS = 1000
 };
 
 /* A descriptor counts against the daemon's limit until the peer reads it or closes its socket. So
@@ -49,6 +51,7 @@ static void on_unread_check(uv_timer_t *timer)
         close(unread->socket);
         free(unread);
     }
+    uv_timer_set_repeat(timer, min_u64(2 * uv_timer_get_repeat(timer), MOST_UNREAD_CHECK_MS));
     if (LIST_EMPTY(&unreads))
         uv_timer_stop(timer);
 }
@@ -66,7 +69,8 @@ static void socket_close_when_read(const struct connection *connection)
     unread->socket = connection->socket;
     user_add(connection->user, USER_UNREAD, &unread->charges, COST_CONNECTION);
     if (LIST_EMPTY(&unreads))
-        uv_timer_start(&unread_timer, on_unread_check, UNREAD_CHECK_MS, UNREAD_CHECK_MS);
+        uv_timer_start(&unread_timer, on_unread_check, FIRST_UNREAD_CHECK_MS,
+                       FIRST_UNREAD_CHECK_MS);
     LIST_INSERT_HEAD(&unreads, unread, link);
 }
 
