@@ -50,12 +50,12 @@ uint32_t holds_count(const struct block *block)
 
 owner_id holds_first_holder(const struct block *block)
 {
-    owner_id first = 0;
+    const struct attachment *first = NULL;
 
     for (const struct hold *hold = hold_at(block->first_hold); hold; hold = hold_at(hold->next))
-        if (!first || attachment_id(hold->attachment) < first)
-            first = attachment_id(hold->attachment);
-    return first;
+        if (!first || hold->attachment->client->kept->serial < first->client->kept->serial)
+            first = hold->attachment;
+    return first ? attachment_id(first) : 0;
 }
 
 /* Any of the user's holds of the block, or NULL. */

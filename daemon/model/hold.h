@@ -11,7 +11,7 @@ bool holds_restore(void);
 
 struct hold *hold_find(const struct attachment *attachment, const struct block *block);
 uint32_t holds_count(const struct block *block);
-/* The lowest id of an attachment that holds the block, which a restart does not change. */
+/* The attachment of the block's oldest holder: a choice that a restart does not change. */
 owner_id holds_first_holder(const struct block *block);
 /* What holding the block would cost the attachment's client, were the block freed. */
 uint64_t hold_client_cost(const struct attachment *attachment, const struct block *block);
