@@ -1,4 +1,5 @@
-/* A Python Pool that returns arrays, against multiprocessing.shared_memory. pool_race.py times both. */
+/* A Python Pool that returns arrays, against multiprocessing.shared_memory. pool_race.py times
+ * both. */
 #include "tests/bench/bench.h"
 
 #include <stdlib.h>
