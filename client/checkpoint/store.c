@@ -32,6 +32,7 @@ struct slab {
 static_assert(sizeof(struct slab) <= HEAPD_PAGE_SIZE, "the header takes one page");
 
 struct page_store {
+    LIST_ENTRY(page_store) link;
     atomic_size_t references;
     atomic_size_t page_count;
     pthread_mutex_t lock;
@@ -40,28 +41,32 @@ struct page_store {
     size_t spare_count;
 };
 
-/* Whoever changes a store holds this for reading, and a fork takes it for writing. So a child finds
- * every store whole and unlocked, and can use the checkpoints that it inherited. */
-static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
+/* A fork locks every store, so that a child finds each whole, and can use the checkpoints that it
+ * inherited. */
+static LIST_HEAD(, page_store) stores;
+static pthread_mutex_t stores_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void stores_lock_for_fork(void)
+static void stores_lock_all(void)
 {
-    pthread_rwlock_wrlock(&fork_lock);
+    struct page_store *store;
+
+    pthread_mutex_lock(&stores_lock);
+    LIST_FOREACH (store, &stores, link)
+        page_store_lock(store);
 }
 
-static void stores_unlock_in_parent(void)
+static void stores_unlock_all(void)
 {
-    pthread_rwlock_unlock(&fork_lock);
-}
+    struct page_store *store;
 
-static void stores_unlock_in_child(void)
-{
-    fork_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    LIST_FOREACH (store, &stores, link)
+        page_store_unlock(store);
+    pthread_mutex_unlock(&stores_lock);
 }
 
 __attribute__((constructor)) static void stores_watch_forks(void)
 {
-    pthread_atfork(stores_lock_for_fork, stores_unlock_in_parent, stores_unlock_in_child);
+    pthread_atfork(stores_lock_all, stores_unlock_all, stores_unlock_all);
 }
 
 /* Aligned to its size, so that a page finds its slab by masking. */
@@ -91,8 +96,12 @@ struct page_store *page_store_new(void)
 {
     struct page_store *store = malloc(sizeof *store);
 
-    if (store)
-        *store = (struct page_store){.references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!store)
+        return NULL;
+    *store = (struct page_store){.references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_lock(&stores_lock);
+    LIST_INSERT_HEAD(&stores, store, link);
+    pthread_mutex_unlock(&stores_lock);
     return store;
 }
 
@@ -105,6 +114,9 @@ struct page_store *page_store_ref(struct page_store *store)
 void page_store_unref(struct page_store *store)
 {
     if (store && --store->references == 0) {
+        pthread_mutex_lock(&stores_lock);
+        LIST_REMOVE(store, link);
+        pthread_mutex_unlock(&stores_lock);
         while (store->spare_count > 0)
             munmap(store->spares[--store->spare_count], SLAB_SIZE);
         pthread_mutex_destroy(&store->lock);
@@ -114,14 +126,12 @@ void page_store_unref(struct page_store *store)
 
 void page_store_lock(struct page_store *store)
 {
-    pthread_rwlock_rdlock(&fork_lock);
     pthread_mutex_lock(&store->lock);
 }
 
 void page_store_unlock(struct page_store *store)
 {
     pthread_mutex_unlock(&store->lock);
-    pthread_rwlock_unlock(&fork_lock);
 }
 
 unsigned char *page_store_take(struct page_store *store)
