@@ -67,7 +67,7 @@ int page_list_share(struct page_list *list, struct page_cursor *from, uint32_t f
 
         uint32_t next =
             bytes == zero_page ? from->span->first : from->span->first + from->span->count;
-        struct page_span span = {first, MIN(next, end) - first, bytes};
+        struct page_span span = {first, (uint16_t)(MIN(next, end) - first), bytes};
         if (bytes != zero_page) {
             page_store_retain(bytes, span.count);
             error = span_append(list, span);

@@ -4,9 +4,11 @@
 #include "client/checkpoint/store.h"
 #include "heapd.h"
 
-/* Pages that follow each other in the store too. */
-struct page_span {
-    uint32_t first, count;
+/* Pages that follow each other in the store too, and so lie in one slab. It is packed because, in a
+ * long ring, these can take more room than the pages that changed. */
+struct __attribute__((packed)) page_span {
+    uint32_t first;
+    uint16_t count;
     const unsigned char *bytes;
 };
 
