@@ -45,11 +45,13 @@ bool bundle_unpack(int socket, struct bundle *bundle)
 
     if (size <= 0)
         return false;
-    if (message.msg_flags & MSG_CTRUNC) {
+
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    if (!header || message.msg_flags & MSG_CTRUNC) {
         errno = EMFILE;
         return false;
     }
     bundle->count = (size_t)size / sizeof(*bundle->names);
-    memcpy(bundle->descriptors, CMSG_DATA(CMSG_FIRSTHDR(&message)), bundle->count * sizeof(int));
+    memcpy(bundle->descriptors, CMSG_DATA(header), bundle->count * sizeof(int));
     return true;
 }

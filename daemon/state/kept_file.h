@@ -45,6 +45,6 @@ void sparse_free(void *memory, uint64_t size);
 void sparse_free_soon(void *memory, uint64_t size);
 
 /* Test builds link tests/audit, which checks each commit against what really changed. */
-__attribute__((weak)) void audit_map(const struct kept_file *file);
-__attribute__((weak)) void audit_unmap(const struct kept_file *file);
+__attribute__((weak)) void audit_map(const struct kept_file *kept);
+__attribute__((weak)) void audit_unmap(const struct kept_file *kept);
 __attribute__((weak)) void audit_commit(void);
