@@ -71,6 +71,14 @@ static uint64_t descriptor_limit(void)
     return room_under(min_u64(limit.rlim_cur, UINT32_MAX), OWN_DESCRIPTORS);
 }
 
+/* Connections that use the sockets which their user's clients have set aside for resuming. */
+static uint64_t connections_prepaid(const struct user *user)
+{
+    const struct account *has = user->possessions;
+
+    return min_u64(has[USER_STRANGERS].blocks + has[USER_UNREAD].blocks, has[USER_CLIENTS].blocks);
+}
+
 static bool descriptors_admit(const struct user *user, enum possession wanted)
 {
     struct pool open = {"the daemon's descriptors", descriptor_limit(), 0, 0};
@@ -89,7 +97,9 @@ static bool descriptors_admit(const struct user *user, enum possession wanted)
             stored.used += other->is_privileged ? 0 : count * kinds[kind].stored;
             stored.own += other == user ? count * kinds[kind].stored : 0;
         }
+        open.used -= connections_prepaid(other);
     }
+    open.own -= connections_prepaid(user);
     stored.size = min_u64(stored.size, settings->shared_store);
     /* Connections that are still to come count three times: once taken, and twice left free. */
     if (!pool_admits(&open, user,
